@@ -23,11 +23,12 @@ def run(
     *,
     on_progress: Callable[[float], None] | None = None,
     shortcuts: bool = True,
+    exact: bool = False,
 ) -> Result:
     """Simulate a scenario: a path, a bundled name, a mapping or a `Scenario`.
 
     `set` overrides fields by dotted key. `on_progress` is told the share done. Without `shortcuts`, every
-    chip, every round of a loop and every message of an all-to-all is simulated.
+    chip and every round of a loop is simulated, to the same result. `exact` sets the tolerance to 0.
 
     >>> ring = {"topology": "4", "program": [{"all_reduce": {"size": "4 MB", "algorithm": "ring"}}]}
     >>> run(ring).time, run(ring, {"topology.link.latency": 0}).time
@@ -36,6 +37,7 @@ def run(
     document = document_of(scenario).override(set or {})
     parsed = document.parse(Scenario)
     with document.placing_errors():
+        parsed = parsed.exactly() if exact else parsed
         context = parsed.context()
         history = simulate(context.patterns, parsed.scripts(context), parsed.model, on_progress, shortcuts)
     return Result(parsed, context.placement, history)

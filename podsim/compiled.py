@@ -53,6 +53,11 @@ def hot(function: F) -> F:
     return cast(F, numba.njit(**_ONLY_FOR_KERNELS, _nrt=False)(function))
 
 
+def vectorised(function: F) -> F:
+    """A `hot` helper that may add floats in any order, so that its loop can take many at a time."""
+    return cast(F, numba.njit(**_ONLY_FOR_KERNELS, _nrt=False, fastmath={"reassoc", "nnan", "nsz"})(function))
+
+
 def inlined(function: F) -> F:
     """A helper whose code is pasted into its caller, so that even a `hot` one can be handed an array."""
     return cast(F, numba.njit(inline="always")(function))

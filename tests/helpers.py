@@ -1,5 +1,6 @@
 """Short ways to write scenarios. Links are ideal: 100 GB/s and 1 us, so 1 MB takes 10 us."""
 
+import pandas as pd
 import pytest
 
 import podsim
@@ -38,3 +39,14 @@ def end_of(result, name):
 def loads(result):
     """The bytes on each link that carried any, by (source, target)."""
     return {(link.source, link.target): link.bytes for link in result.links.itertuples() if link.bytes}
+
+
+def assert_same(short, full):
+    """Two runs agree in every time, to the picosecond."""
+    assert short.history.time == full.history.time >= short.history.bound
+    keys = ["start_s", "end_s", "name", *({"over"} & set(short.ops))]
+    frames = (each.ops.sort_values(keys, ignore_index=True).sort_index(axis=1) for each in (short, full))
+    pd.testing.assert_frame_equal(*frames, check_exact=True)
+    pd.testing.assert_frame_equal(short.chips, full.chips, check_exact=True)
+    pd.testing.assert_frame_equal(short.links, full.links, check_exact=True)
+    assert short.utilisation(23).to_numpy() == pytest.approx(full.utilisation(23).to_numpy(), abs=1e-4)

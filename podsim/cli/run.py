@@ -11,6 +11,7 @@ def run(
     *,
     settings: Settings = (),
     out: Path | None = None,
+    exact: Flag = False,
     full: Flag = False,
     json: JsonFlag = False,
 ) -> None:
@@ -22,23 +23,24 @@ def run(
         A YAML file, or the name of a bundled scenario (see `podsim list`).
     out
         A folder to save the result in, with CSV tables, a report, the explorer and a trace for Perfetto.
+    exact
+        Share links exactly in dense all-to-alls too. On hundreds of chips that is slow.
     full
         Print every table and row. Without it, the report is cut to fit two screens.
     """
     from podsim import api
     from podsim.inputs.document import parse_setting
-    from podsim.steps.memory import all_fit
 
     if out:
         from podsim.export import folder
 
         folder.output(out).check()
     with progress("simulating") as advance:
-        result = api.run(scenario, dict(map(parse_setting, settings)), on_progress=advance)
+        result = api.run(scenario, dict(map(parse_setting, settings)), on_progress=advance, exact=exact)
     if out:
         result.save(out)
     if json:
-        print_json({"fits_hbm": all_fit(each.detail for each in result.history.records)} | result.summary())
+        print_json(result.summary())
     else:
         print_tables(*result.tables(full))
         if out:

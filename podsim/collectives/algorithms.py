@@ -24,17 +24,23 @@ ROOTED: tuple[AnyKind, ...] = get_args(RootedKind)
 class Algorithm(NamedTuple):
     build: Builder
     kinds: tuple[AnyKind, ...]
+    prove: bool
 
 
 ALGORITHMS = Registry[Algorithm]("algorithm", reserved=["auto"])
 
 
-def register(name: str, kinds: Sequence[AnyKind] = SHARDED) -> Callable[[Builder], Builder]:
-    """Decorate `build(kind, size, group) -> schedule`, so that `algorithm: name` runs it for those kinds."""
+def register(
+    name: str, kinds: Sequence[AnyKind] = SHARDED, *, prove: bool = True
+) -> Callable[[Builder], Builder]:
+    """Decorate `build(kind, size, group) -> schedule`, so that `algorithm: name` runs it for those kinds.
+
+    A run refuses a schedule that is not the collective that it stands for, unless `prove` is false.
+    """
     if isinstance(kinds, str) or not kinds:
         raise InputError(f"{kinds!r} is not a list of collectives; give one such as ['all_reduce']", "kinds")
     known: Any = tuple(choose(kind, get_args(AnyKind), "collective") for kind in kinds)
-    return ALGORITHMS.decorator(name, lambda build: Algorithm(build, known))
+    return ALGORITHMS.decorator(name, lambda build: Algorithm(build, known, prove))
 
 
 @register("ring", [*SHARDED, *ROOTED])

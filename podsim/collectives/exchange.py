@@ -2,31 +2,32 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
-from podsim.arrays import Bools, Ints, runs_of
-from podsim.collectives.limits import MAX_MESSAGES, MAX_ROUTE_HOPS, check_hops, check_messages
-from podsim.collectives.sampling import Shares, Usual, sample
+from podsim.arrays import Ints, runs_of
+from podsim.collectives.limits import MAX_MESSAGES, MAX_ROUTE_HOPS, check_hops, check_memory, check_messages
 from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
 from podsim.inputs import progress
 from podsim.network import Loads, Messages, Topology
+from podsim.network.hubs.building import HubBuilder, rings_of
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Pieces, Sample, Traffic, connect, members_among
+from podsim.network.traffic import Pieces, Traffic, connect, members_among
 from podsim.program import Exchange, Matrix
 from podsim.program.transfers import even_shares
 
 BATCH = 2**14  # Messages routed at a time, so that their routes stay in the processor's cache.
 MANY = 100  # Messages for each chip of the pod.
-THINNER_TOGETHER = 6  # Chips that start together hardly feel the scatter of a sample's ordinary messages.
-FEWEST_KEPT = 16  # Of a chip's messages, on average.
-WORTH_SAMPLING = 2  # How many times too many messages there must be.
-ROUTING_SHARE = 0.7  # Of the time that sampling takes, for the progress bar. The rest is drawing.
+# The exact solver finds rates again at each instant when messages end, for all that share links with them.
+# That is quicker than steps up to about so many instants, or so many messages on a link.
+MOST_INSTANTS, MOST_ON_A_LINK = 512, 4
+BUNCH = 8
 
 
 class AllToAll:
-    """See `Pattern` for the methods."""
+    """See `Pattern` and `Dense` for the methods."""
 
     algorithm = "direct"
 
@@ -60,67 +61,63 @@ class AllToAll:
             return partial(self._link_loads, symmetry)
         return partial(self._link_loads, Symmetry.none(self.topology), padded=False)
 
-    def traffic(self, symmetry: Symmetry, most_hops: float, together: bool) -> Traffic | None:
-        senders = symmetry.represents(self.members)
-        count = self._count(senders)
-        if not count:
+    def traffic(self, symmetry: Symmetry) -> Traffic | None:
+        if not (count := self._count(symmetry)):
             return None
         check_messages(count)
-        first = self.members[0]
-        hops = max(1.0, float(self.topology.hops(int(first[0]), first).mean()))
-        check_hops(count * hops)
-
+        check_hops(count * self._mean_hops, MAX_ROUTE_HOPS)
         chips = members_among(symmetry, self.members.ravel())
-        batches, drawn = self._batches(self.timed, senders), None
-        kept = most_hops / hops
-        ordinary = max(kept / THINNER_TOGETHER if together else kept, FEWEST_KEPT * int(senders.sum()))
-        if count > WORTH_SAMPLING * ordinary:
-            shares = Shares(ordinary / count, max(kept, ordinary) / count)
-            messages, drawn = self._sample(symmetry, chips, batches, shares)
-        else:
-            check_hops(count * hops, MAX_ROUTE_HOPS)
-            messages = Messages(*map(np.concatenate, zip(*batches, strict=True)))
-        routes = self.topology.routes(messages.sources, messages.targets)
-        if drawn:  # Cutting them would bring back the scatter in size that sampling evens out.
-            routes = routes.with_one_for(drawn.messages != 1)
-        connections = connect(symmetry, chips, messages.sources, messages.targets, routes)
-        traffic = Traffic(chips, connections, Pieces.of_messages(messages.sizes), sample=drawn)
-        if not loses_between_slices(self.topology):
-            return traffic
-        crossing = Crossing.of(self.topology, self._link_loads(symmetry))
+        sources, targets, sizes = map(np.concatenate, zip(*self._batches(self.timed, symmetry), strict=True))
+        connections = connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets))
+        traffic, crossing = Traffic(chips, connections, Pieces.of_messages(sizes)), self._crossing(symmetry)
         return crossing.slowed(traffic, symmetry) if crossing else traffic
 
-    def _sample(
-        self, symmetry: Symmetry, chips: Ints, batches: Iterator[Messages], shares: Shares
-    ) -> tuple[Messages, Sample]:
-        with progress.part(0, ROUTING_SHARE):
-            links, loads = self._link_loads(symmetry)
-        own = symmetry.links[symmetry.link_classes[links]] == links
-        member_of = chips.searchsorted(symmetry.chip_classes).astype(np.int32)
-        by_class = Loads(symmetry.link_classes[links[own]], loads[own])
-        with progress.part(ROUTING_SHARE, 1):
-            return sample(batches, shares, self._usual(), member_of, by_class)
+    def is_dense(self, symmetry: Symmetry) -> bool:
+        instants = count = self._count(symmetry)
+        if self._is_level:
+            # Messages of one size end in bunches, and all together if they start and are held alike.
+            instants = min(count // BUNCH, 2 * len(symmetry.chips) * len(symmetry.links))
+        if instants <= MOST_INSTANTS:
+            return False
+        enough_links = count * symmetry.copies * self._mean_hops / MOST_ON_A_LINK
+        return enough_links > len(self.topology.wiring) or enough_links > len(
+            self._link_loads(symmetry).links
+        )
 
-    def _usual(self) -> Usual:
-        if self.is_even:
-            size = float(self.timed[0, 0])
-            return Usual(size, *np.full((2, self.topology.chips), size))
-        sent, received = np.zeros((2, self.topology.chips))
-        sent[self.members] = self._totals(axis=-1) / self._sent_counts.clip(1)
-        received[self.members] = self._totals(axis=-2) / self._counts(axis=-2).clip(1)
-        return Usual(float(self._totals(axis=-1).sum() / self._sent_counts.sum()), sent, received)
+    def dense_traffic(self, symmetry: Symmetry) -> Traffic:
+        check_messages(count := self._count(symmetry))
+        check_hops(count * self._mean_hops)
+        chips, crossing = members_among(symmetry, self.members.ravel()), self._crossing(symmetry)
+        builder = HubBuilder(symmetry, chips)
+        for batch in self._batches(self.timed, symmetry):
+            builder.add(crossing.stretched(batch) if crossing else batch)
+            check_memory(builder.memory)
+        traffic = Traffic.without_pieces(chips, hubs=builder.finish())
+        if crossing:
+            return crossing.delayed(traffic, symmetry)
+        self._loads[symmetry.copies, True] = symmetry.unfolded(builder.loads())
+        return traffic
+
+    def _crossing(self, symmetry: Symmetry) -> Crossing | None:
+        loses = loses_between_slices(self.topology)
+        return Crossing.of(self.topology, self._link_loads(symmetry)) if loses else None
+
+    @cached_property
+    def _mean_hops(self) -> float:
+        """An estimate, from one chip."""
+        return max(1.0, float(self.topology.hops(int(self.members[0, 0]), self.members[0]).mean()))
 
     def _link_loads(self, symmetry: Symmetry, padded: bool = True) -> Loads:
         """Those of the whole pod. Only the representatives' messages need be routed."""
         if (key := (symmetry.copies, padded)) not in self._loads:
-            senders = symmetry.represents(self.members)
-            batches = self._batches(self.timed if padded else self.matrix, senders)
-            are_many = self._count(senders) > MANY * self.topology.chips
+            batches = self._batches(self.timed if padded else self.matrix, symmetry)
+            are_many = self._count(symmetry) > MANY * self.topology.chips
             self._loads[key] = symmetry.unfolded(link_loads(self.topology, batches, are_many))
         return self._loads[key]
 
-    def _count(self, senders: Bools) -> int:
-        """How many messages `senders` have for other chips."""
+    def _count(self, symmetry: Symmetry) -> int:
+        """How many messages the representatives have for other chips."""
+        senders = symmetry.represents(self.members)
         if self.is_even:
             return int(senders.sum() * (self.members.shape[1] - 1))
         return int((self._sent_counts * senders).sum())
@@ -129,7 +126,7 @@ class AllToAll:
     def _sent(self) -> Ints:
         """The bytes that each rank sends."""
         sent = np.zeros(self.topology.chips, np.int64)
-        sent[self.members] = self._totals(axis=-1)
+        sent[self.members] = self.matrix.sum(axis=-1, dtype=np.int64) - self._own_shares
         return sent
 
     @cached_property
@@ -138,23 +135,18 @@ class AllToAll:
 
     @cached_property
     def _sent_counts(self) -> Ints:
-        return self._counts(axis=-1)
+        return np.asarray((self.matrix != 0).sum(axis=-1, dtype=np.int32) - (self._own_shares > 0))
 
-    def _counts(self, axis: int) -> Ints:
-        """How many messages each place sends (axis -1) or receives (axis -2)."""
-        return np.asarray((self.matrix != 0).sum(axis=axis, dtype=np.int32) - (self._own_shares > 0))
-
-    def _totals(self, axis: int) -> Ints:
-        """The same in bytes."""
-        return np.asarray(self.matrix.sum(axis=axis, dtype=np.int64) - self._own_shares)
-
-    def _batches(self, matrix: Matrix, senders: Bools) -> Iterator[Messages]:
-        """The messages of `senders`, in order of source."""
-        all_groups, all_places = np.nonzero(senders)
+    def _batches(self, matrix: Matrix, symmetry: Symmetry) -> Iterator[Messages]:
+        """The messages of the representatives. A batch holds those of whole rings, which share hubs."""
+        all_groups, all_places = np.nonzero(symmetry.represents(self.members))
+        rings = rings_of(self.topology)[self.members[all_groups, all_places]]
+        order = np.argsort(rings, kind="stable")
         width = self.members.shape[1] if isinstance(matrix, np.ndarray) else 1 + matrix.nnz // matrix.shape[0]
-        for start in range(0, len(all_groups), rows := 1 + BATCH // width):
-            progress.done(start / len(all_groups))
-            groups, places = all_groups[start : start + rows], all_places[start : start + rows]
+        cuts = np.unique(rings[order].searchsorted(rings[order][:: 1 + BATCH // width]))
+        for start, stop in pairwise([*cuts.tolist(), len(order)]):
+            progress.done(start / len(order))
+            groups, places = all_groups[order[start:stop]], all_places[order[start:stop]]
             counts, targets, sizes = self._rows(matrix, groups, places)
             sources = self.members[groups, places].repeat(counts)
             # Indexing by a mask of scattered values is several times slower than by their places.

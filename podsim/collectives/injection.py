@@ -13,7 +13,7 @@ from podsim.collectives.limits import MAX_ROUTE_HOPS, check_hops
 from podsim.inputs.errors import InputError
 from podsim.network import Loads, Routes, Topology
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Connections, Pieces, Stream, Traffic
+from podsim.network.traffic import Stream, Traffic
 from podsim.program.transfers import Injection
 
 MAX_MESSAGES = 32_000_000
@@ -51,16 +51,15 @@ class Injected:
         uses = np.bincount(choices, minlength=len(routes.starts) - 1).repeat(np.diff(routes.starts))
         return lambda: Loads(routes.links, uses * self.injection.size)
 
-    def traffic(self, symmetry: Symmetry, most_hops: float, together: bool) -> Traffic:
+    def traffic(self, symmetry: Symmetry) -> Traffic:
         starts, slots, targets, _ = self._messages
         routes, choices = self._routes
-        duration, none = ticks(self.injection.duration), np.empty(0, np.int64)
+        duration = ticks(self.injection.duration)
         size, ports = self.injection.size, self._ports()
         stream = Stream(
             starts, slots, targets, choices, routes, size, self.slot_time, duration, ports, self.is_shared
         )
-        connections = Connections(none, none, Routes.of(none, none, none), none.astype(float), none)
-        return Traffic(self.chips, connections, Pieces.of_messages(none), stream=stream)
+        return Traffic.without_pieces(self.chips, stream=stream)
 
     def figures(self, latencies: Floats) -> dict[str, Any]:
         """From each message's ticks. They are those of the time after the warm-up."""

@@ -2,12 +2,14 @@
 
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
+from podsim.inputs.units import show_size
 from podsim.network import Topology
 
 MAX_MESSAGES = 10**8
 MAX_HOPS = 2 * 10**9
 MAX_ROUTE_HOPS = 3 * 10**8  # Those of all the routes that are held at once. Each takes about 40 bytes.
-MAX_RELAYED = 2**22  # Messages of an all-to-all in stages, which cannot be sampled. Each takes about 1 KB.
+MAX_RELAYED = 2**22  # Messages of an all-to-all in stages. Each takes about 1 KB.
+MAX_HUB_BYTES = 2 * 2**30  # Of a dense all-to-all. A run needs about twice as much.
 _REMEDY = "use fewer chips, or limit it to some axes with `over`"
 
 
@@ -15,6 +17,13 @@ def check_messages(messages: int) -> None:
     if messages > MAX_MESSAGES:
         raise InputError(
             f"this all-to-all has {messages:,} messages, past the limit of {MAX_MESSAGES:,}; {_REMEDY}"
+        )
+
+
+def check_memory(hub_bytes: int) -> None:
+    if hub_bytes > MAX_HUB_BYTES:
+        raise InputError(
+            f"this all-to-all's routes take over {show_size(MAX_HUB_BYTES)}, which is the limit; {_REMEDY}"
         )
 
 

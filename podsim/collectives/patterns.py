@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
 from podsim.arrays import Ints
-from podsim.collectives.algorithms import ALGORITHMS, SHARDED
+from podsim.collectives.algorithms import ALGORITHMS
 from podsim.collectives.auto import pick
 from podsim.collectives.group import Group
 from podsim.collectives.proof import check, check_form, is_quick_to_check
@@ -35,11 +34,19 @@ class Pattern(Protocol):
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         """A function that finds the exact bytes on every link of the pod. A run may never need them."""
 
-    def traffic(self, symmetry: Symmetry, most_hops: float, together: bool) -> Traffic | None:
-        """The routed messages of the symmetry's representatives, or a sample of up to about `most_hops` hops.
+    def traffic(self, symmetry: Symmetry) -> Traffic | None:
+        """The routed messages of the symmetry's representatives."""
 
-        `together` says that all the chips will start at about the same time.
-        """
+
+@runtime_checkable
+class Dense(Protocol):
+    """A pattern whose messages all leave at the start, and can be so many that they are best kept as hubs."""
+
+    def is_dense(self, symmetry: Symmetry) -> bool:
+        """Whether finding rates again as each message ends would be slow, with the pod folded so."""
+
+    def dense_traffic(self, symmetry: Symmetry) -> Traffic:
+        """The same messages as `traffic` gives, in `Traffic.hubs`."""
 
 
 class Patterns:
@@ -82,7 +89,7 @@ class Patterns:
         name = pick(kind, size, group) if transfer.algorithm == "auto" else transfer.algorithm
         schedule = ALGORITHMS[name].build(kind, size, group)
         if not ALGORITHMS.is_built_in(name):
-            _vet(name, schedule, kind, size, group)
+            _prove(name, schedule, kind, size, group)
         return schedule, name
 
     def _file(self, path: Path, transfer: GroupTransfer) -> MscclSchedule:
@@ -122,16 +129,13 @@ class Patterns:
         raise TypeError(f"no pattern is known for a {type(transfer).__name__}")
 
 
-def _vet(name: str, schedule: Schedule, kind: AnyKind, size: int, group: Group) -> None:
-    """Prove a user's schedule. One for a sharded kind may stand for any messages at all, so it still runs."""
+def _prove(name: str, schedule: Schedule, kind: AnyKind, size: int, group: Group) -> None:
+    """Refuse a user's schedule that is not the collective that it stands for."""
+    remedy = ""
     try:
         check_form(kind, schedule, size, group.size)
-        if is_quick_to_check(schedule, group.size):
-            try:
-                check(kind, schedule, size, group.size, group.root)
-            except ScheduleError as error:
-                if kind not in SHARDED:
-                    raise
-                logging.getLogger("podsim").warning(f"podsim: {name!r} is timed, but is no {kind}: {error}")
+        remedy = "; correct it or, to time any messages at all, register it with `prove=False`"
+        if ALGORITHMS[name].prove and is_quick_to_check(schedule, group.size):
+            check(kind, schedule, size, group.size, group.root)
     except ScheduleError as error:
-        raise InputError(f"the algorithm {name!r} is faulty: {error}") from None
+        raise InputError(f"the algorithm {name!r} is faulty: {error}{remedy}") from None

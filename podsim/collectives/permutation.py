@@ -25,8 +25,8 @@ class Permuted(Scheduled):
         super().__init__(topology, chips[None], Schedule([stage]))
         self.crossing = crossing
 
-    def traffic(self, symmetry: Symmetry, most_hops: float, together: bool) -> Traffic:
-        traffic = super().traffic(symmetry, most_hops, together)
+    def traffic(self, symmetry: Symmetry) -> Traffic:
+        traffic = super().traffic(symmetry)
         return self.crossing.slowed(traffic, symmetry) if self.crossing else traffic
 
 

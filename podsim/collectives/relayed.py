@@ -26,8 +26,8 @@ from podsim.program import Exchange
 class Relayed(Scheduled):
     """Its messages cost what those of a direct all-to-all do and, if there are several stages, `ici.step`."""
 
-    def traffic(self, symmetry: Symmetry, most_hops: float, together: bool) -> Traffic:
-        traffic = super().traffic(symmetry, most_hops, together)
+    def traffic(self, symmetry: Symmetry) -> Traffic:
+        traffic = super().traffic(symmetry)
         if not loses_between_slices(self.topology):
             return traffic
         # A fixed cost follows the bytes of one stage, and not those of all.
@@ -65,8 +65,8 @@ class EvenlyShifted:
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         return self._part(symmetry).loads(symmetry)
 
-    def traffic(self, symmetry: Symmetry, most_hops: float, together: bool) -> Traffic:
-        return self._part(symmetry).traffic(symmetry, most_hops, together)
+    def traffic(self, symmetry: Symmetry) -> Traffic:
+        return self._part(symmetry).traffic(symmetry)
 
     def _part(self, symmetry: Symmetry) -> Relayed:
         if symmetry not in self._parts:

@@ -20,7 +20,7 @@ from podsim.cost.overheads import (
     with_overheads,
     within_slice,
 )
-from podsim.cost.ring_rates import link_shares, with_detours_limited
+from podsim.cost.ring_rates import link_shares
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import MOST_HBM_PASSES, Connections, Pieces, Traffic, connect, members_among
@@ -58,7 +58,7 @@ class Scheduled:
         folding = Symmetry.none(self.topology) if self.is_padded else symmetry
         return partial(_loads, folding, self.members, self.pair_sources, self.pair_targets, self.pair_bytes)
 
-    def traffic(self, symmetry: Symmetry, most_hops: float, together: bool) -> Traffic:
+    def traffic(self, symmetry: Symmetry) -> Traffic:
         represents = symmetry.represents(self.members)
         groups = np.flatnonzero(represents.any(axis=1))
         piece, group = np.nonzero(represents[groups].T[self.path[self.pieces.first]])
@@ -93,8 +93,6 @@ class Scheduled:
 
     def _slowed(self, plain: Traffic, symmetry: Symmetry, sources: Ints, targets: Ints) -> Connections:
         topology, connections = self.topology, plain.connections
-        if self.in_order and topology.cable_speeds:
-            connections = with_detours_limited(topology, connections, sources, targets)
         if not (topology.chip and self.algorithm):
             return connections
         shares = connections.rates / topology.link.bandwidth

@@ -1,6 +1,5 @@
 """Running one algorithm alone on idle links, to find its time."""
 
-import math
 from functools import cached_property
 
 from podsim.clock import NEVER, TICKS
@@ -21,7 +20,7 @@ class Trial:
         self.symmetry = Symmetry.none(group.topology)
         schedule = ALGORITHMS[algorithm].build(kind, size, group)
         pattern = Scheduled(group.topology, group.members, schedule, algorithm)
-        self.traffic = pattern.traffic(self.symmetry, math.inf, together=True)
+        self.traffic = pattern.traffic(self.symmetry)
 
     @cached_property
     def estimate(self) -> float:

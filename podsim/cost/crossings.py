@@ -7,8 +7,8 @@ import numpy as np
 
 from podsim.arrays import Bools, Floats, Ints
 from podsim.clock import TICKS
-from podsim.cost.overheads import congestion
-from podsim.network import Loads, Topology
+from podsim.cost.overheads import congestion, crosses_slices
+from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Traffic
 from podsim.network.wiring import NETWORK
@@ -22,6 +22,7 @@ def loses_between_slices(topology: Topology) -> bool:
 class Crossing:
     """The costs of an exchange between slices: one in which some host both sends and receives."""
 
+    topology: Topology
     stretch: float
     """Messages are timed as this much larger. Unlike a cap on each one's rate, that adds up over many."""
     ramps: Floats
@@ -37,25 +38,36 @@ class Crossing:
         dcn = topology.chip.dcn
         slices = np.count_nonzero((sent + received).reshape(topology.slices, -1).any(axis=1))
         ramps = np.minimum(sent / topology.network.bandwidth, dcn.ramp)
-        return cls(congestion(topology.chip, int(slices)) / dcn.two_way_efficiency, ramps)
+        return cls(topology, congestion(topology.chip, int(slices)) / dcn.two_way_efficiency, ramps)
 
     def slowed(self, traffic: Traffic, symmetry: Symmetry) -> Traffic:
-        connections, pieces, sample = traffic.connections, traffic.pieces, traffic.sample
-        routes = connections.routes
+        connections, pieces, routes = traffic.connections, traffic.pieces, traffic.connections.routes
         abroad = _leaves_slice(symmetry, routes.links[routes.starts[routes.first]])
-        hosts = symmetry.topology.hosts[symmetry.chips[traffic.chips[connections.sources]]]
-        delays = np.rint(abroad * self.ramps[hosts] * TICKS).astype(np.int64).repeat(routes.counts)
-        sizes = self._stretched(pieces.sizes, abroad[pieces.legs[pieces.first]])
-        if sample:
-            links, totals = sample.loads
-            totals = self._stretched(totals, _leaves_slice(symmetry, links)).astype(np.int64)
-            sample = sample._replace(loads=Loads(links, totals))
+        delays = abroad * self._delays(traffic, symmetry)[connections.sources]
         return replace(
             traffic,
-            connections=connections._replace(latencies=connections.latencies + delays),
-            pieces=pieces._replace(sizes=sizes),
-            sample=sample,
+            connections=connections._replace(latencies=connections.latencies + delays.repeat(routes.counts)),
+            pieces=pieces._replace(sizes=self._stretched(pieces.sizes, abroad[pieces.legs[pieces.first]])),
         )
+
+    def stretched(self, messages: Messages) -> Messages:
+        """The first half of `slowed`, for messages that will be kept as hubs,"""
+        abroad = crosses_slices(self.topology, messages.sources, messages.targets)
+        return messages._replace(sizes=self._stretched(messages.sizes, abroad).astype(np.int64))
+
+    def delayed(self, traffic: Traffic, symmetry: Symmetry) -> Traffic:
+        """and the second. A leg in either stays in its slice, or leads all the way up to the network."""
+        assert traffic.hubs
+        hubs, nodes, rows = traffic.hubs.hubs, traffic.hubs.nodes, traffic.hubs.rows.copy()
+        first_links = nodes["link"][hubs["node"].repeat(hubs["rows"]) + rows["node"]]
+        abroad = (rows["node"] > 0) & _leaves_slice(symmetry, first_links)
+        rows["latency"] += abroad * self._delays(traffic, symmetry)[rows["member"]]
+        return replace(traffic, hubs=traffic.hubs._replace(rows=rows))
+
+    def _delays(self, traffic: Traffic, symmetry: Symmetry) -> Ints:
+        """The ticks for each member."""
+        hosts = self.topology.hosts[symmetry.chips[traffic.chips]]
+        return np.rint(self.ramps[hosts] * TICKS).astype(np.int64)
 
     def _stretched(self, sizes: Ints | Floats, abroad: Bools) -> Floats:
         return np.rint(sizes * np.where(abroad, self.stretch, 1.0))

@@ -4,28 +4,28 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS, check_span
-from podsim.compiled import kernel
+from podsim.compiled import Table, kernel, vectorised
 from podsim.cost.bounds import Demand
 from podsim.network import Routes
 from podsim.network.routing import Adapting
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Connections, Pieces, Traffic
+from podsim.network.traffic import Connections, Hubs, Pieces, Traffic
 
-SLACK = 1 - 1e-14  # Keeps a lower bound below the truth in spite of floating-point error.
+# These keep a lower bound below the truth in spite of the rounding of 64-bit and 32-bit floats.
+SLACK, SINGLE_SLACK = 1 - 1e-14, 1 - 1e-6
 
 
 def survey(traffic: Traffic, symmetry: Symmetry) -> Demand:
     floor, own_time = np.zeros((2, len(traffic.chips)))
     if traffic.stream or isinstance(symmetry.topology.router, Adapting):
         return _without_routes(traffic)
-    if traffic.sample:
-        links, loads = traffic.sample.loads.links, traffic.sample.loads.bytes.astype(float)
+    totals = np.zeros(len(symmetry.links))
+    if traffic.hubs:
+        _follow_hubs(traffic.hubs, symmetry.bandwidth, totals, floor, own_time)
     else:
-        totals = np.zeros(len(symmetry.links))
         _follow(traffic.connections, traffic.pieces, totals, floor, own_time)
-        links = np.flatnonzero(totals)
-        loads = totals[links]
-    link_time = _whole_ticks(loads * (TICKS / symmetry.bandwidth[links]))
+    links = np.flatnonzero(totals)
+    link_time = _whole_ticks(totals[links] * (TICKS / symmetry.bandwidth[links]))
     least = int(max(_whole_ticks(floor).max(), (link_time + symmetry.latency[links]).max(initial=0)))
     return Demand(traffic.chips, links, link_time, _whole_ticks(floor), _whole_ticks(own_time), least)
 
@@ -76,6 +76,44 @@ def _follow(
         route = routes.first[connection]
         for link in routes.links[routes.starts[route] : routes.starts[route + routes.counts[connection]]]:
             link_bytes[link] += sent[connection]
+
+
+@kernel
+def _follow_hubs(
+    routes: Hubs, bandwidth: Floats, link_bytes: Floats, floor: Floats, own_time: Floats
+) -> None:
+    """The same for messages that all leave at the start."""
+    for hub in routes.hubs:
+        nodes, legs = routes.nodes[hub.node :][: hub.nodes], routes.columns[hub.column :][: hub.columns]
+        paces, totals = np.zeros(hub.nodes), np.zeros(hub.nodes)
+        for node in range(1, hub.nodes):
+            paces[node] = max(paces[nodes[node].parent], hub.share * TICKS / bandwidth[nodes[node].link])
+        leg_paces, leg_totals, arrivals = paces[legs["node"]], np.zeros(hub.columns), np.zeros(hub.columns)
+        for place, row in enumerate(routes.rows[hub.row :][: hub.rows]):
+            sizes = routes.sizes[hub.cell + place * hub.columns :][: hub.columns]
+            total, longest = _follow_row(sizes, paces[row.node], row.latency, leg_paces, leg_totals, arrivals)
+            totals[row.node] += total
+            own_time[row.member] = max(own_time[row.member], SINGLE_SLACK * longest)
+        for column, leg in enumerate(legs):
+            totals[leg.node] += leg_totals[column]
+            floor[leg.member] = max(floor[leg.member], SINGLE_SLACK * (arrivals[column] + leg.latency))
+        for node in range(hub.nodes - 1, 0, -1):
+            totals[nodes[node].parent] += totals[node]
+            link_bytes[nodes[node].link] += SINGLE_SLACK * hub.share * totals[node]
+
+
+@vectorised
+def _follow_row(
+    sizes: Table, pace: float, latency: float, paces: Floats, totals: Floats, arrivals: Floats
+) -> tuple[float, float]:
+    """Add a row to its columns. Returns its bytes, and the ticks that its slowest message takes to leave."""
+    total = longest = 0.0
+    for column in range(len(sizes)):
+        leaves = sizes[column] * max(pace, paces[column])
+        totals[column] += sizes[column]
+        arrivals[column] = max(arrivals[column], leaves + latency if sizes[column] else 0.0)
+        total, longest = total + sizes[column], max(longest, leaves)
+    return total, longest
 
 
 @kernel

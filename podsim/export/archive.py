@@ -22,8 +22,10 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from podsim.arrays import Ints
 from podsim.chip import Chip
 from podsim.export.migrations import migrated
+from podsim.fabric.seam import Holds
 from podsim.fabric.usage import Usage
 from podsim.inputs.document import is_graph
 from podsim.inputs.errors import InputError
@@ -33,12 +35,12 @@ from podsim.inputs.units import show_size
 from podsim.network import Link, Loads, Topology, Torus
 from podsim.network.graph import Edges, GraphNetwork
 from podsim.network.placement import Placement
-from podsim.simulation.history import Arrays, Copied, History, LazyLoads, Record, Span, is_sparse
+from podsim.simulation.history import Arrays, Copied, History, HoldTable, LazyLoads, Record, Span, is_sparse
 
 if TYPE_CHECKING:
     from podsim.results.outcome import Outcome
 
-FORMAT, VERSION = "podsim result", 2
+FORMAT, VERSION = "podsim result", 3
 MAX_BYTES = 8 * 2**30
 _INDEX = "result.json"
 _MOST_INLINE = 16
@@ -240,9 +242,14 @@ def _history(history: dict[str, Any]) -> History:
         "records": list(map(_record, history["records"])),
         "spans": [Span(**span) for span in history["spans"]],
         "usage": Usage(**history["usage"]),
-        "copied": [Copied(*stretch) for stretch in history["copied"]],
+        "copied": [[Copied(*stretch) for stretch in own] for own in history["copied"]],
+        "holds": history["holds"] and _holds(*history["holds"]),
     }
     return History(**(history | built))
+
+
+def _holds(keys: Ints, columns: list[Any], representative: Ints) -> HoldTable:
+    return HoldTable(keys, Holds(*columns), representative)
 
 
 def _record(record: dict[str, Any]) -> Record:

@@ -10,7 +10,15 @@ def migrated(index: dict[str, Any]) -> dict[str, Any]:
     if index["version"] == 1:
         index["topology"] |= {"link_kinds": {}, "routing": "dimension_order"}
         _from_version_1(index["history"])
+    if index["version"] <= 2:
+        _from_version_2(index["history"])
     return index
+
+
+def _from_version_2(history: dict[str, Any]) -> None:
+    """Version 2 copied loops for the whole pod at once, and kept neither holds nor the tolerance used."""
+    history["row_shifts"], history["copied"] = history["row_shifts"][None], [history["copied"]]
+    history |= {"chip_paces": None, "curve_copies": None, "holds": None, "tolerance": None}
 
 
 def _from_version_1(history: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from podsim.arrays import Floats
+from podsim.arrays import Floats, Ints
 from podsim.fabric.usage import Usage
 from podsim.inputs.registry import Registry, subclass_of
 from podsim.inputs.schema import Model
@@ -52,6 +52,32 @@ class Measuring(Protocol):
         """After the run. None if the traffic's routes already said it all."""
 
 
+class Holds(NamedTuple):
+    """What held some members' parts in a transfer. Each has an entry for every member, and times are ticks.
+
+    A member ends with a chain of pieces, each of which waited for the one before. Its time from the chain's
+    start is spent on links, on HBM, on the chips' own overheads, and for the rest on latency.
+    """
+
+    leader: Ints
+    """The member whose start began the chain."""
+    link: Ints
+    """The one that held it for the longest stretch, or NONE."""
+    on_links: Floats
+    on_hbm: Floats
+    on_chips: Floats
+    full_since: Ints
+    """The earliest time from which a link that held it had been full without a break."""
+
+
+@runtime_checkable
+class Explaining(Protocol):
+    """Links that record what held each transfer. Without that, results infer it."""
+
+    def holds(self) -> Holds:
+        """After the run: those of the members of every run, in the order in which the runs were closed."""
+
+
 class LinkModel(Model):
     """A link model's settings, as a scenario gives them."""
 
@@ -65,9 +91,10 @@ class LinkModel(Model):
     def check_size(self, link_bytes: Iterable[int]) -> None:
         """Refuse a run that is too large. For each transfer, this yields its bytes summed over the links."""
 
-    def most_hops(self, links: int) -> float:
-        """How many hops of an all-to-all over `links` links it wants. A larger one is sampled."""
-        return float("inf")
+    @property
+    def dense_tolerance(self) -> float:
+        """How far out it may be on a dense exchange. Above 0, it is given the messages as `Traffic.hubs`."""
+        return 0.0
 
     def start(self, symmetry: Symmetry, hbm_rate: float | None, on_pause: Callable[[int], None]) -> Fabric:
         """The links of a run. With an `hbm_rate`, traffic also shares each chip's HBM.

@@ -15,17 +15,6 @@ def done(share: float) -> None:
         listener(share)
 
 
-def rising(listener: Listener) -> Listener:
-    """The same listener, whose share stays put while some of the work is done again."""
-    most = 0.0
-
-    def tell(share: float) -> None:
-        nonlocal most
-        listener(most := max(most, share))
-
-    return tell
-
-
 @contextmanager
 def told_to(listener: Listener | None) -> Iterator[None]:
     """Pass on the progress of the work in the block."""

@@ -87,16 +87,16 @@ def _walk(
             starts[route + 1] = starts[route] + hops
             route += 1
 
-    links, hop = np.empty(starts[-1], np.int32), 0
+    links, hop = np.empty(starts[-1], np.int32), np.uint64(0)
     for pair in range(len(sources)):
         for move in range(first_move[pair], first_move[pair] + counts[pair]):
-            chip = sources[pair]
+            chip = np.uint32(sources[pair])
             for axis in range(moves.shape[1]):
                 port = 2 * axis + (moves[move, axis] < 0)
                 for _ in range(abs(moves[move, axis])):
-                    link = first_link[chip] + port
-                    links[hop], chip = link, target[link]
-                    hop += 1
+                    link = np.uint32(first_link[chip] + port)
+                    links[hop], chip = link, np.uint32(target[link])
+                    hop += np.uint64(1)
     return first, counts, starts, links
 
 

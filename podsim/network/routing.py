@@ -64,13 +64,6 @@ class Routes(NamedTuple):
         parts = (1 / self.counts).repeat(self.counts).repeat(np.diff(self.starts))
         return np.bincount(self.links, parts, links).astype(float)
 
-    def differ_from(self, other: Self) -> Bools:
-        """Whether each pair has other routes there. Both must be in order."""
-        own, others = (
-            np.add.reduceat(np.sqrt(each.links + 1.5), each.starts[each.first]) for each in (self, other)
-        )
-        return np.asarray(own != others)
-
     def in_order(self) -> Self:
         """The same routes, numbered pair by pair, with none that no pair takes."""
         taken = runs_of(self.first, self.counts)

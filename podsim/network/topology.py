@@ -217,6 +217,11 @@ class Topology(ABC):
     def router(self) -> Router:
         return ROUTERS.find(self.router_name)(self)
 
+    @property
+    def sprays(self) -> bool:
+        """Whether the parts of a message that is cut among routes keep in step. See `Router`."""
+        return getattr(self.router, "sprays", False)
+
     def routes(self, sources: Ints, targets: Ints) -> Routes:
         """The routes from each source to its target, which is another chip."""
         if self.slices == 1:

@@ -1,30 +1,17 @@
 """Traffic: what one run of a transfer sends, routed, as a link model takes it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from podsim.arrays import Floats, Ints
 from podsim.network.routing import Routes
 from podsim.network.symmetry import Symmetry
-from podsim.network.topology import Topology
-from podsim.network.wiring import Loads
 
 MOST_HBM_PASSES = (1, 3)
 """Sending a piece reads it. Adding one that has arrived reads it and the chip's data, and writes the sum."""
-
-
-class Sample(NamedTuple):
-    """How each piece of a sampled all-to-all stands for several messages from its source."""
-
-    messages: Floats
-    """How many messages of its own size it stands for."""
-    starts: Ints
-    waiters: Ints
-    """The other members that wait for piece i are `waiters[starts[i] : starts[i + 1]]`."""
-    loads: Loads
-    """What all the messages put on the links."""
 
 
 class Connections(NamedTuple):
@@ -79,6 +66,17 @@ class Stream(NamedTuple):
     """Whether a route serves every pair that sees the network alike, and not just its own."""
 
 
+class Hubs(NamedTuple):
+    """Messages that all leave as soon as their source starts. See `podsim.network.hubs`."""
+
+    hubs: NDArray[Any]
+    nodes: NDArray[Any]
+    rows: NDArray[Any]
+    columns: NDArray[Any]
+    sizes: NDArray[np.float32]
+    """The bytes in each cell of each hub's table, row by row."""
+
+
 @dataclass(frozen=True, eq=False)
 class Traffic:
     """Pieces that travel over connections, in stages.
@@ -94,8 +92,15 @@ class Traffic:
     pieces: Pieces
     hbm_passes: tuple[int, int] = (1, 1)
     """How often each byte passes through the HBM of its source, and that of its target."""
-    sample: Sample | None = None
     stream: Stream | None = None
+    hubs: Hubs | None = None
+    """The messages of a dense exchange, for a link model with a `dense_tolerance`."""
+
+    @classmethod
+    def without_pieces(cls, chips: Ints, stream: Stream | None = None, hubs: Hubs | None = None) -> Self:
+        none = np.empty(0, np.int64)
+        connections = Connections(none, none, Routes.of(none, none, none), np.empty(0), none)
+        return cls(chips, connections, Pieces.of_messages(none), stream=stream, hubs=hubs)
 
 
 def members_among(symmetry: Symmetry, ranks: Ints) -> Ints:
@@ -110,8 +115,6 @@ def connect(symmetry: Symmetry, chips: Ints, sources: Ints, targets: Ints, route
     member_of = np.empty(len(symmetry.chips), np.int64)
     member_of[chips] = np.arange(len(chips))
     rates = np.minimum.reduceat(symmetry.bandwidth.take(routes.links), routes.starts[:-1])
-    if symmetry.topology.cable_speeds:
-        rates = np.minimum(rates, _healthy_limits(symmetry.topology, sources, targets, routes))
     return Connections(
         member_of[symmetry.chip_classes[sources]],
         member_of[symmetry.chip_classes[targets]],
@@ -119,22 +122,6 @@ def connect(symmetry: Symmetry, chips: Ints, sources: Ints, targets: Ints, route
         rates,
         latencies=np.add.reduceat(symmetry.latency.take(routes.links), routes.starts[:-1]),
     )
-
-
-def _healthy_limits(topology: Topology, sources: Ints, targets: Ints, routes: Routes) -> Floats:
-    """For each route, its share of the rate that its pair would have alone with no faults.
-
-    A message that goes round a fault is often cut among more routes, and must not gain by that.
-    """
-    limits, wiring = np.full(len(sources), np.inf), topology.healthy.wiring
-    if len(cut := np.flatnonzero(routes.counts > 1)):
-        usual = topology.healthy.routes(sources[cut], targets[cut]).in_order()
-        pair_of_hop = np.arange(len(cut)).repeat(usual.counts).repeat(np.diff(usual.starts))
-        used, uses = np.unique(pair_of_hop * len(wiring) + usual.links, return_counts=True)
-        pairs, links = np.divmod(used, len(wiring))
-        np.minimum.at(limits, cut[pairs], wiring.bandwidth[links] * usual.counts[pairs] / uses)
-        limits[cut[~usual.differ_from(routes.of_pairs(cut).in_order())]] = np.inf
-    return np.repeat(limits / routes.counts, routes.counts).astype(float)
 
 
 def hbm_traffic(chips: Ints, sizes: Floats, seconds: Floats) -> Traffic:

@@ -16,11 +16,9 @@ class Rounds:
     def __init__(self, history: History, names: list[str]) -> None:
         numbers = np.unique(names, return_inverse=True)[1]
         numbers[[record.unit != LINKS for record in history.records]] = -1
-        spans = np.array([(numbers[span.record], span.starts.min()) for span in history.spans])
-        rows = spans[history.row_spans]
-        sent = rows[:, 0] >= 0
-        self.names: Ints = rows[sent, 0]
-        self.starts: Floats = (rows[sent, 1] + history.row_shifts[sent]) / TICKS
+        by_row = numbers[[span.record for span in history.spans]][history.row_spans]
+        self.names: Ints = by_row[by_row >= 0]
+        self.starts: Floats = history.edges.first_start[by_row >= 0] / TICKS
 
     def of_commonest(self, start: float, stop: float) -> Floats:
         """When the transfer that runs most often between two times starts, or nothing if none repeats."""

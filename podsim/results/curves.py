@@ -5,16 +5,24 @@ import numpy as np
 from podsim.arrays import Floats, Ints
 from podsim.compiled import helper, kernel
 from podsim.fabric.usage import Usage
-from podsim.simulation.history import History
+from podsim.simulation.history import Copied, History
 
 
 def busy_by(history: History, times: Floats) -> Floats:
     """The ticks that each curve's link had spent sending by each of `times`, as [time, curve]."""
+    busy = _busy_by(history.usage, history.copied[0], times)
+    for number, copied in enumerate(history.copied[1:], 1):
+        own = history.curve_copies == number
+        busy[:, own] = _busy_by(history.usage, copied, times)[:, own]
+    return busy
+
+
+def _busy_by(usage: Usage, copied: list[Copied], times: Floats) -> Floats:
     rounds: list[Floats] = []
-    for start, period, _ in history.copied:
-        before, after = _with_copies(history, rounds, np.array([start, start + period], float))
+    for start, period, _ in copied:
+        before, after = _with_copies(usage, copied, rounds, np.array([start, start + period], float))
         rounds.append(after - before)
-    return _with_copies(history, rounds, times)
+    return _with_copies(usage, copied, rounds, times)
 
 
 def as_simulated(usage: Usage, times: Floats) -> Floats:
@@ -25,20 +33,26 @@ def as_simulated(usage: Usage, times: Floats) -> Floats:
 
 def busy_between(history: History, links: Ints, start: int, end: int) -> Floats:
     """The ticks that each of `links` spent sending between two times in one round of any loop."""
-    usage, length = history.usage, end - start
-    for first, period, most in reversed(history.copied):
-        start -= min(max(0, (start - first) // period), most) * period
-    curves = links if history.link_curves is None else history.link_curves[links]
-    return _rise(usage.starts, usage.times, usage.busy, curves.astype(np.int64), start, start + length)
+    usage, curves = history.usage, links if history.link_curves is None else history.link_curves[links]
+    lists = np.zeros_like(curves) if history.curve_copies is None else history.curve_copies[curves]
+    busy = np.zeros(len(links))
+    for number in set(lists.tolist()):
+        moved, own = start, lists == number
+        for first, period, most in reversed(history.copied[number]):
+            moved -= min(max(0, (moved - first) // period), most) * period
+        busy[own] = _rise(
+            usage.starts, usage.times, usage.busy, curves[own].astype(np.int64), moved, moved + end - start
+        )
+    return busy
 
 
-def _with_copies(history: History, rounds: list[Floats], times: Floats) -> Floats:
+def _with_copies(usage: Usage, copied: list[Copied], rounds: list[Floats], times: Floats) -> Floats:
     """`rounds` holds what the links send in one round, for the first few of the copied stretches."""
     copies = np.zeros((len(times), len(rounds)))
-    for index, (start, period, most) in reversed(list(enumerate(history.copied[: len(rounds)]))):
+    for index, (start, period, most) in reversed(list(enumerate(copied[: len(rounds)]))):
         copies[:, index] = ((times - start) // period).clip(0, most)
         times = times - copies[:, index] * period
-    busy = as_simulated(history.usage, times).T
+    busy = as_simulated(usage, times).T
     return busy + copies @ np.array(rounds) if rounds else busy
 
 

@@ -1,6 +1,6 @@
 """A few plain sentences on what limits a run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
@@ -25,6 +25,7 @@ _WORDS = {
     limits.VECTOR: "the vector unit",
     limits.HBM: "HBM bandwidth",
     limits.LINK: "link bandwidth",
+    limits.OVERHEADS: "the chips' overheads",
     limits.BUFFERS: "full buffers",
     limits.OFFERED: "the offered load",
     limits.LATE: "late chips",
@@ -91,12 +92,11 @@ class Explanation:
         if self._is_notable(lent):
             yield f"For {self._part(lent)} of the run, the limiting link carries other operations' bytes."
         if self._is_notable(idle) and idle > IDLE * sum(time for _, time in parts):
-            reasons = ["latency", "other links"]
-            if any(self.use.stalled[link.link] for link, _ in parts):
-                reasons.append("full buffers")
-            if self.use.topology.chip and self.use.topology.link.has_overheads:
-                reasons.append("the chips' overheads, such as adding")
-            waits = f"its transfer waits on {listed(reasons, 'or')}"
+            by_reason: Counter[str] = Counter()
+            for link, time in parts:
+                by_reason[link.waits_on] += round(link.idle * time * TICKS)
+            reasons = [_words(reason) for reason, ticks in by_reason.most_common(2) if ticks]
+            waits = f"its transfer waits on {listed(reasons)}"
             yield f"For {self._part(idle)} of the run, the limiting link is idle while {waits}."
 
     def _slow_chips(self) -> list[str]:

@@ -60,8 +60,12 @@ class LinkUse:
     @cached_property
     def runs(self) -> Ints:
         """How many times each record ran."""
-        records = np.array([span.record for span in self.history.spans], int)
-        return np.bincount(records[self.history.row_spans], minlength=len(self.history.records))
+        return np.bincount(self._records, minlength=len(self.history.records))
+
+    @cached_property
+    def _records(self) -> Ints:
+        """That of each row."""
+        return np.array([span.record for span in self.history.spans], int)[self.history.row_spans]
 
     @cached_property
     def bytes(self) -> Ints:
@@ -133,10 +137,10 @@ class LinkUse:
     @cached_property
     def _stretches(self) -> list[Ints]:
         """For each record, the first start and the last end of each of its runs."""
-        history = self.history
-        spans = np.array([(span.record, span.starts.min(), span.ends.max()) for span in history.spans])
-        rows = spans[history.row_spans]
-        times = (rows[:, 1:] + history.row_shifts[:, None])[np.argsort(rows[:, 0], kind="stable")]
+        edges = self.history.edges
+        times = np.stack([edges.first_start, edges.last_end], axis=1)[
+            np.argsort(self._records, kind="stable")
+        ]
         return np.split(times, self.runs.cumsum()[:-1])
 
     def _name_busiest(self, shares: Floats, ties: int) -> str:

@@ -1,59 +1,69 @@
 """The table of operations, as plain rows."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from podsim.clock import TICKS
+from podsim.arrays import Floats, Ints
+from podsim.clock import NEVER, TICKS
 from podsim.results.titles import titles
-from podsim.simulation.history import LINKS, History, Record, Span
+from podsim.simulation.history import LINKS, History, Record
 
 Row = dict[str, Any]
 
 
 def operation_rows(history: History, chips: int) -> Iterator[Row]:
     """One row for each run of each operation, from its first chip's start to its last chip's end."""
-    edges = [(int(span.starts.min()), int(span.ends.max())) for span in history.spans]
-    fixed = [
-        _describe(history, history.records[span.record], end - start, _on_a_chip(history, span))
-        | {"chips": chips if span.chips is None else len(span.chips)}
-        for span, (start, end) in zip(history.spans, edges, strict=True)
-    ]
-    for span, shift in zip(history.row_spans.tolist(), history.row_shifts.tolist(), strict=True):
-        yield fixed[span] | {
-            "start_s": (edges[span][0] + shift) / TICKS,
-            "end_s": (edges[span][1] + shift) / TICKS,
-        }
+    times = history.edges.first_start, history.edges.last_end, _on_a_chip(history)
+
+    @lru_cache(maxsize=len(history.spans))
+    def fixed(index: int, whole: int, on_a_chip: int) -> Row:
+        span = history.spans[index]
+        row = _describe(history, history.records[span.record], whole, on_a_chip)
+        return row | {"chips": chips if span.chips is None else len(span.chips)}
+
+    for span, start, end, own in zip(
+        history.row_spans.tolist(), *(each.tolist() for each in times), strict=True
+    ):
+        yield fixed(span, end - start, own) | {"start_s": start / TICKS, "end_s": end / TICKS}
 
 
 def operation_totals(history: History) -> list[Row]:
     """One row for each set of operations that differ only in when they ran, with their mean time."""
-    runs = np.bincount(history.row_spans, minlength=len(history.spans)).tolist()
+    records = np.array([span.record for span in history.spans], int)[history.row_spans]
+    amounts = None, history.edges.last_end - history.edges.first_start, _on_a_chip(history)
+    sums = np.array([np.bincount(records, each, len(history.records)) for each in amounts], float).T
     keys = [
         (title, record.kind, record.note, str(record.detail))
         for title, record in zip(titles(history), history.records, strict=True)
     ]
-    totals: dict[tuple[str, ...], list[Any]] = {}
-    for span, count in zip(history.spans, runs, strict=True):
-        total = totals.setdefault(keys[span.record], [history.records[span.record], 0, 0, 0])
-        total[1] += count
-        total[2] += count * int(span.ends.max() - span.starts.min())
-        total[3] += count * _on_a_chip(history, span)
-    return [
-        _describe(history, record, whole / count, own / count)
-        | {"runs": count, "note": record.note, "title": title}
-        for (title, *_), (record, count, whole, own) in totals.items()
+    totals: dict[tuple[str, ...], tuple[Record, Floats]] = {}
+    for key, record, own in zip(keys, history.records, sums, strict=True):
+        total = totals.setdefault(key, (record, np.zeros(3)))[1]
+        total += own
+    rows = []
+    for (title, *_), (record, total) in totals.items():
+        runs, whole, own = total.tolist()
+        row = _describe(history, record, whole / runs, own / runs)
+        rows.append(row | {"runs": int(runs), "note": record.note, "title": title})
+    return rows
+
+
+def _on_a_chip(history: History) -> Ints:
+    """The longest that each row took on any chip. A transfer leaves out waiting for the last to start."""
+    by_span = [
+        (int((span.ends - span.starts).max()), _least(history.records[span.record])) for span in history.spans
     ]
-
-
-def _on_a_chip(history: History, span: Span) -> int:
-    """The longest that it took on any chip. For a transfer, that leaves out waiting for the last to start."""
-    record, longest = history.records[span.record], int((span.ends - span.starts).max())
-    if record.unit != LINKS or len(span.starts) == 1:
-        return longest
+    longest, least = np.array(by_span, np.int64).reshape(-1, 2)[history.row_spans].T
     # A chip that starts last may have little to do, so the transfer's own least time counts too.
-    return min(longest, max(int(span.ends.max() - span.starts.max()), int(record.alone or 0)))
+    since_last_start = history.edges.last_end - history.edges.last_start
+    return np.asarray(np.minimum(longest, np.maximum(since_last_start, least)))
+
+
+def _least(record: Record) -> int:
+    return int(record.alone or 0) if record.unit == LINKS else NEVER
 
 
 def _describe(history: History, record: Record, whole: float, on_a_chip: float) -> Row:

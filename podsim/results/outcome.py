@@ -23,6 +23,7 @@ from podsim.results.report import Report
 from podsim.results.senders import Senders
 from podsim.results.tables import Table
 from podsim.simulation.history import SECTION, History, Record
+from podsim.steps.memory import all_fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -181,6 +182,7 @@ class Outcome:
     def summary(self) -> dict[str, Any]:
         """What `podsim run --json` prints."""
         return self.totals() | {
+            "fits_hbm": all_fit(record.detail for record in self.history.records),
             "explanation": self.explanation,
             "critical_path": list(self.path.rows()),
             "ops": list(operation_rows(self.history, self.topology.chips)),
@@ -196,6 +198,7 @@ class Outcome:
             "chips": self.topology.chips,
             "time_s": self.time,
             "bound_s": self.bound,
+            "tolerance": self.history.tolerance,
             "compute_s": float(activity.compute.max()),
             "exposed_communication_s": float(activity.exposed().max()),
             "exposed_by_axis_s": self._exposed_by_axis(),

@@ -6,6 +6,7 @@ at which it started: on its own chip or, past a barrier or on a shared host, on 
 
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,8 +70,8 @@ class CriticalPath:
 class _Tracer:
     def __init__(self, senders: Senders) -> None:
         self.history = senders.history
-        self.rows = Rows(self.history)
-        self.limits = Limits(senders, self.rows)
+        self.rows_at = cache(partial(Rows, self.history))
+        self.limits = Limits(senders)
         self.causes: dict[Cause, int] = {}
         self.parts = array("q")
         self.time, self.chip = self.history.time, 0
@@ -90,19 +91,18 @@ class _Tracer:
 
     def _before(self, branch: Sequence[int]) -> Run | None:
         """What the path waited for. If the chip was only idle, that becomes a part."""
-        time, chip, rows = self.time, self.chip, self.rows
+        time, chip, rows = self.time, self.chip, self.rows_of(self.chip)
         beside = None
         for run in rows.ending_on(chip, time):
             if not _are_side_by_side(self._record(run).branch, branch):
                 return run
             beside = beside or run  # Another branch can have held it up only by holding its unit.
-        if other := beside or next(rows.anywhere(time), None):
+        elsewhere = (
+            run for pace in range(len(self.history.row_shifts)) for run in self.rows_at(pace).anywhere(time)
+        )
+        if other := beside or next(elsewhere, None):
             return other
         last = rows.last_before(time, chip)
-        if self.history.copied:  # The rounds of a loop that had only nearly settled do not quite meet.
-            near = [*rows.during(time, time + 1, chip), *([last] if last else [])]
-            if near := [run for run in near if run.start < time]:
-                return min(near, key=lambda run: abs(run.end - time))
         self._add(Run(_NO_SPAN, 0, chip, last.end if last else 0, time), Cause(None, WAIT), may_be_late=True)
         return None
 
@@ -131,18 +131,18 @@ class _Tracer:
         length, shift = self.seen.get(state, (0, run.shift))
         if period := shift - run.shift:
             cycle = np.array(self.parts[length:], np.int64).reshape(-1, _WIDTH)
-            skipped = period * self._copy(cycle, period)
+            skipped = period * self._copy(cycle, period, self.rows_of(run.chip))
             self.time, self.late_from = self.time - skipped, self.late_from - skipped
             run = run._replace(shift=run.shift - skipped, start=run.start - skipped, end=run.end - skipped)
         self.seen[state] = len(self.parts), run.shift
         return run
 
-    def _copy(self, cycle: Ints, period: int) -> int:
+    def _copy(self, cycle: Ints, period: int, rows: Rows) -> int:
         """Add as many earlier copies of `cycle` as the run has, but for one that is left to be traced."""
         copies, tried = 0, 1
         while True:
             earlier = np.arange(copies + 1, copies + tried + 1)[:, None] * period
-            found = self.rows.exist(cycle[:, _SPAN], cycle[:, _SHIFT] - earlier).all(axis=1)
+            found = rows.exist(cycle[:, _SPAN], cycle[:, _SHIFT] - earlier).all(axis=1)
             copies += tried if found.all() else int(found.argmin())
             if not found.all():
                 break
@@ -151,6 +151,9 @@ class _Tracer:
         step[[_SHIFT, _START, _END]] = period
         self.parts.frombytes((cycle - np.arange(1, copies)[:, None, None] * step).tobytes())
         return max(0, copies - 1)
+
+    def rows_of(self, chip: int) -> Rows:
+        return self.rows_at(0 if self.history.chip_paces is None else int(self.history.chip_paces[chip]))
 
     def _record(self, run: Run) -> Record:
         return self.history.records[self.history.spans[run.span].record]

@@ -83,6 +83,8 @@ class Report:
             ("compute", totals["compute_s"], ""),
             ("exposed communication", totals["exposed_communication_s"], axes if len(by_axis) > 1 else ""),
         ]
+        if tolerance := totals["tolerance"]:
+            lines[0] = ("time", time, f"dense all-to-alls ran at a tolerance of {tolerance:g}")
         rows = [{"what": what, "time_s": seconds, "remark": remark} for what, seconds, remark in lines]
         chips = counted(totals["chips"], "chip")
         overview = table(f"{totals['topology']}, {chips}", rows, [Column(key, "") for key in rows[0]])

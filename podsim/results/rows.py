@@ -23,22 +23,20 @@ class Run(NamedTuple):
 
 
 class Rows:
-    """Sections are left out, as they only hold other rows."""
+    """As the chips of one pace ran them. Sections are left out, as they only hold other rows."""
 
-    def __init__(self, history: History) -> None:
-        self.history = history
+    def __init__(self, history: History, pace: int) -> None:
+        self.history, self.pace = history, pace
         is_own = np.array([history.records[span.record].unit != SECTION for span in history.spans], bool)
-        edges = [(span.starts.min(), span.ends.min(), span.ends.max()) for span in history.spans]
+        edges = [(span.ends.min(), span.ends.max()) for span in history.spans]
         chosen = is_own[history.row_spans]
-        spans, shifts = history.row_spans[chosen], history.row_shifts[chosen]
-        times = np.array(edges, np.int64).reshape(-1, 3)[spans] + shifts[:, None]
-        order = np.argsort(times[:, 2], kind="stable")
+        spans, shifts = history.row_spans[chosen], history.row_shifts[pace, chosen]
+        times = np.array(edges, np.int64).reshape(-1, 2)[spans] + shifts[:, None]
+        order = np.argsort(times[:, 1], kind="stable")
         self.spans, self.shifts = spans[order], shifts[order]
-        self.starts, self.first_ends, self.last_ends = np.ascontiguousarray(times[order].T)
-        # No later row starts, or ends anywhere, before these. So a search can stop early.
-        self.soonest_starts, self.soonest_ends = (
-            np.minimum.accumulate(each[::-1])[::-1].copy() for each in (self.starts, self.first_ends)
-        )
+        self.first_ends, self.last_ends = np.ascontiguousarray(times[order].T)
+        # No later row ends anywhere before these. So a search can stop early.
+        self.soonest_ends = np.minimum.accumulate(self.first_ends[::-1])[::-1].copy()
 
     def ending_on(self, chip: int, time: int) -> Iterator[Run]:
         """What a chip ends at `time`, if it took any time. First come the rows that no chip ends later."""
@@ -52,13 +50,6 @@ class Rows:
         for row in range(near.start, near.stop):
             if self.first_ends.item(row) <= time:
                 yield self.spans.item(row), self.shifts.item(row)
-
-    def during(self, start: int, end: int, chip: int) -> list[Run]:
-        """What a chip ran at any time between two."""
-        near = slice(self.last_ends.searchsorted(start, "right"), self.soonest_starts.searchsorted(end))
-        rows = np.flatnonzero(self.starts[near] < end) + near.start
-        runs = (self.on(self.spans.item(row), self.shifts.item(row), chip) for row in rows)
-        return [run for run in runs if run and run.start < end and run.end > start]
 
     def last_before(self, time: int, chip: int) -> Run | None:
         """What a chip last ended before `time`."""
@@ -89,7 +80,10 @@ class Rows:
         for span, shift in self._ending_at(time):
             found = self.history.spans[span]
             starts, ends = found.times()
-            if (ending := (ends + shift == time) & (starts < ends)).any():
+            ending = (ends + shift == time) & (starts < ends)
+            if (paces := self.history.chip_paces) is not None:
+                ending = ending & ((paces if found.chips is None else paces[found.chips]) == self.pace)
+            if ending.any():
                 place = int(ending.argmax())
                 if run := self.on(span, shift, place if found.chips is None else int(found.chips[place])):
                     yield run

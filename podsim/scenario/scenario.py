@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from podsim.arrays import Ints
-from podsim.fabric import LinkModel
+from podsim.fabric import LINK_MODELS, LinkModel
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.schema import Count, Model, Whole, choose, split_names
 from podsim.network import Topology
@@ -68,6 +68,14 @@ class Scenario(Model):
     def model(self) -> LinkModel:
         model: LinkModel = next(iter(self.link_model.values()))
         return model
+
+    def exactly(self) -> Self:
+        """The same with a tolerance of 0."""
+        if "flow" not in self.link_model:
+            raise InputError(
+                "only flows have an exact mode; remove this, or run without `exact`", "link_model"
+            )
+        return self.model_copy(update={"link_model": {"flow": LINK_MODELS["flow"].parse({"tolerance": 0})}})
 
     def place(self) -> Placement:
         """Build the topology, and place the logical axes on it."""

@@ -1,15 +1,15 @@
 """Binding programs to a network: how far the pod folds, and each operation's traffic."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
-from podsim.collectives.patterns import Pattern, Patterns
+from podsim.collectives.patterns import Dense, Pattern, Patterns
 from podsim.cost.bounds import Demand, duration
 from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError, at
@@ -27,35 +27,27 @@ class Bound:
     traffic: Traffic
     ranks: list[int]
     demand: Demand | None = None
-    resample: Callable[[], Traffic | None] | None = None
 
     @cached_property
     def member_of(self) -> dict[int, int]:
         return {rank: member for member, rank in enumerate(self.ranks)}
-
-    @cached_property
-    def traffic_apart(self) -> Traffic:
-        """What to run if some members may start much later than others. A sample must then be larger."""
-        return (self.resample and self.resample()) or self.traffic
 
 
 class Binding:
     """`visits` lists all that the chips will run, or is None if that is not known beforehand."""
 
     def __init__(
-        self, patterns: Patterns, model: LinkModel, visits: Sequence[Visit] | None, fold: bool, sample: bool
+        self, patterns: Patterns, model: LinkModel, visits: Sequence[Visit] | None, can_fold: bool, fold: bool
     ) -> None:
         self.patterns, self.model, self.topology = patterns, model, patterns.topology
-        self._knows_program = visits is not None
+        self.visits, self._knows_program = visits or (), visits is not None
         self._check_size((op, runs) for op, runs, _ in visits or ())
-        self.may_sample = sample
-        # A generator may have effects of its own, so a run of one is never started again.
-        self.expects_stragglers = visits is None
         self.durations: dict[Work, Ints] = {}
         self._traffic: dict[object, Bound | None] = {}
         self._bound: dict[Operation, Bound | None] = {}
         self._contenders, self.shares_hbm = self._hbm_contenders(visits)
-        self.symmetry = self._find_symmetry(visits) if fold and visits else Symmetry.none(self.topology)
+        self.folding = self._find_symmetry(visits) if can_fold and visits else Symmetry.none(self.topology)
+        self.symmetry = self.folding if fold else Symmetry.none(self.topology)
 
     def of(self, op: Work | Transfer) -> Bound | None:
         """None if it has no traffic, or only some through HBM that nothing else can slow."""
@@ -99,15 +91,14 @@ class Binding:
     def _route(self, pattern: Pattern) -> Bound | None:
         from podsim.cost.survey import survey
 
-        most_hops = self.model.most_hops(len(self.symmetry.links)) if self.may_sample else np.inf
-        if not (traffic := pattern.traffic(self.symmetry, most_hops, together=True)):
+        # The method follows from the folded pod even with no shortcuts, so that those change no answer.
+        if self.model.dense_tolerance and isinstance(pattern, Dense) and pattern.is_dense(self.folding):
+            traffic: Traffic | None = pattern.dense_traffic(self.symmetry)
+        else:
+            traffic = pattern.traffic(self.symmetry)
+        if not traffic:
             return None
-        resample = (
-            partial(pattern.traffic, self.symmetry, most_hops, together=False) if traffic.sample else None
-        )
-        return Bound(
-            traffic, self.symmetry.chips[traffic.chips].tolist(), survey(traffic, self.symmetry), resample
-        )
+        return Bound(traffic, self.symmetry.chips[traffic.chips].tolist(), survey(traffic, self.symmetry))
 
     def _kernel(self, work: Work) -> Bound | None:
         if not self.shares_hbm or not (self._contenders is None or work in self._contenders):

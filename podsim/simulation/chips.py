@@ -1,6 +1,7 @@
 """A chip: the SimPy process that steps through a program."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import simpy
@@ -8,7 +9,7 @@ import simpy
 from podsim.program import Barrier, Graph, Parallel, Program, Repeat, Section, Transfer, Work
 from podsim.simulation.events import Process, Signal
 from podsim.simulation.log import Scope
-from podsim.simulation.loops import SoloLoop
+from podsim.simulation.loops.copying import SoloLoop
 from podsim.simulation.pod import Pod
 
 Forks = tuple[list[simpy.Event | None], ...] | None
@@ -71,10 +72,12 @@ class RunningChip:
             yield from self.run(repeat.body, loop.scope, forks)
             yield env.alarm(env.now + loop.rest_after(self.rank, env.now - start))
         else:
-            done = 0
-            while inside := loop.next_round(self.rank, done, _is_alone(forks)):
+            for done in count():
+                if sleep := loop.end_round(self.rank, done, _is_alone(forks)):
+                    yield env.alarm(env.now + sleep)
+                if not (inside := loop.scope_of(done)):
+                    break
                 yield from self.run(repeat.body, inside, forks)
-                done += 1
 
     def _run_graph(self, graph: Graph, scope: Scope) -> Process:
         waiting = [len(earlier) for earlier in graph.after]
@@ -93,7 +96,7 @@ class RunningChip:
             if not left:
                 finished.fire()
 
-        for task in [task for task, count in enumerate(waiting) if not count]:
+        for task in [task for task, earlier in enumerate(waiting) if not earlier]:
             begin(task)
         if left:
             yield finished

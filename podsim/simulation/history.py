@@ -1,14 +1,15 @@
 """What happened in a run, as plain data. Times are in ticks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from podsim.arrays import Floats, Ints
+from podsim.fabric.seam import Holds
 from podsim.fabric.usage import Usage
 from podsim.network import Loads
 
@@ -132,6 +133,32 @@ class Span:
         starts, ends = (times[chosen] if len(times) > 1 else times for times in (self.starts, self.ends))
         return starts, ends
 
+    def times_on(self, chips: Ints) -> tuple[Ints, Ints]:
+        """The start and the end on each of some of its chips."""
+        starts, ends = self.times(chips if self.chips is None else self.chips.searchsorted(chips))
+        return np.broadcast_to(starts, len(chips)), np.broadcast_to(ends, len(chips))
+
+
+class Hold(NamedTuple):
+    """What held one chip in one span. See `Holds` for the fields, which here name ranks and links."""
+
+    leader: int
+    link: int
+    on_links: float
+    on_hbm: float
+    on_chips: float
+    full_since: int
+
+
+class HoldTable(NamedTuple):
+    """A `Hold` for each simulated chip in each span."""
+
+    keys: Ints
+    """The span times the number of chips, plus the rank. They are in order."""
+    holds: Holds
+    representative: Ints
+    """For each chip, the one that was simulated for it."""
+
 
 class Copied(NamedTuple):
     """What the links did for `period` from `start` on, they did `copies` more times before going on."""
@@ -141,11 +168,38 @@ class Copied(NamedTuple):
     copies: int
 
 
+class Edges(NamedTuple):
+    """When the first and the last chip started some rows, and ended them."""
+
+    first_start: Ints
+    last_start: Ints
+    first_end: Ints
+    last_end: Ints
+
+
+def _edges(starts: Ints, ends: Ints) -> tuple[int, ...]:
+    if len(starts) == len(ends) == 1:  # The usual case, and many times as quick.
+        return starts.item(), starts.item(), ends.item(), ends.item()
+    return starts.min(), starts.max(), ends.min(), ends.max()
+
+
+def _paced_edges(starts: Ints, ends: Ints, paces: Ints, shifts: Ints) -> list[Ints]:
+    """The fields of `Edges` for the rows of one span, from its chips' times and paces."""
+    order = np.argsort(paces, kind="stable")
+    used, firsts = np.unique(paces[order], return_index=True)
+    return [
+        pick.reduce(pick.reduceat(times[order], firsts)[:, None] + shifts[used])
+        for times in (starts, ends)
+        for pick in (np.minimum, np.maximum)
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class History:
-    """Row i of the run is span `row_spans[i]`, moved later by `row_shifts[i]`. Rows are in order of start.
+    """Row i of the run is span `row_spans[i]`, moved later by a shift. Rows are in order of start.
 
-    The rounds of a loop that repeat exactly share their spans.
+    The rounds of a loop that repeat exactly share their spans. Chips go through them at one pace, unless the
+    pod falls into parts with periods of their own.
     """
 
     time: int
@@ -154,10 +208,55 @@ class History:
     spans: list[Span]
     row_spans: Ints
     row_shifts: Ints
+    """As [pace, row]."""
+    chip_paces: Ints | None
+    """None if there is just one."""
     usage: Usage
     """What the links sent in the rounds that were simulated."""
     link_curves: Ints | None
     """Each link's curve in `usage`, or None if link i has curve i."""
-    copied: list[Copied]
+    copied: list[list[Copied]]
     """The rounds that were left out. Each one's times are those of the run with the earlier ones put back."""
+    curve_copies: Ints | None
+    """Which of those lists each curve has. None if there is just one."""
     sent: list[Sent] = field(default_factory=list)
+    holds: HoldTable | None = None
+    """None if the link model keeps no record of them."""
+    tolerance: float | None = 0.0
+    """That to which its dense exchanges were simulated: 0 if it is exact, and None if that was not kept."""
+
+    @cached_property
+    def edges(self) -> Edges:
+        """Those of every row."""
+        found = np.empty((4, len(self.row_spans)), np.int64)
+        if self.chip_paces is None:
+            by_span = np.array([_edges(span.starts, span.ends) for span in self.spans], np.int64)
+            return Edges(*by_span.reshape(-1, 4).T[:, self.row_spans] + self.row_shifts)
+        for span, rows in zip(self.spans, self.rows_by_span, strict=True):
+            paces = self.chip_paces if span.chips is None else self.chip_paces[span.chips]
+            starts, ends, paces = np.broadcast_arrays(*span.times(), paces)
+            found[:, rows] = _paced_edges(starts, ends, paces, self.row_shifts[:, rows])
+        return Edges(*found)
+
+    @cached_property
+    def rows_by_span(self) -> Sequence[Ints]:
+        order = np.argsort(self.row_spans, kind="stable")
+        return np.split(order, self.row_spans[order].searchsorted(np.arange(1, len(self.spans))))[
+            : len(self.spans)
+        ]
+
+    def paces_of(self, chips: Ints) -> Ints:
+        return np.zeros_like(chips) if self.chip_paces is None else self.chip_paces[chips]
+
+    def in_order(self) -> Self:
+        """With its rows in order of start."""
+        order = np.lexsort([self.row_spans, self.edges.first_start])
+        return replace(self, row_spans=self.row_spans[order], row_shifts=self.row_shifts[:, order])
+
+    def hold(self, span: int, chip: int) -> Hold | None:
+        if self.holds is None:
+            return None
+        keys, columns, representative = self.holds
+        key = span * len(representative) + representative.item(chip)
+        row = int(keys.searchsorted(key))
+        return Hold._make(column.item(row) for column in columns) if key in keys[row : row + 1] else None

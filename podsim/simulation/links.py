@@ -1,22 +1,21 @@
 """The SimPy process that drives the link model."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
+from podsim.arrays import NONE, starts_of
 from podsim.clock import MAX_SECONDS, NEVER, TICKS
 from podsim.fabric import Fabric
+from podsim.fabric.seam import Explaining, Holds
 from podsim.fabric.usage import Usage
+from podsim.network.traffic import Traffic
 from podsim.simulation.binding import Binding, Bound
 from podsim.simulation.events import Clock, Process, Signal
+from podsim.simulation.history import HoldTable
 from podsim.simulation.log import Entry, Log
-
-NEARLY_TOGETHER = 0.1  # How far apart chips may join a thin sample, as a share of its least time.
-
-
-class Straggler(Exception):
-    """A chip has joined a sample that is too thin for so late a chip. The run must start again."""
 
 
 @dataclass(eq=False)
@@ -27,8 +26,6 @@ class Running:
     bound: Bound
     unfinished: int
     number: int | None = None
-    last_call: float = math.inf
-    """The time after which a chip that joins is a straggler."""
     signals: dict[int, Signal] = field(default_factory=dict)
 
 
@@ -41,6 +38,8 @@ class Links:
         self.numbered: dict[int, Running] = {}
         self.joining: dict[tuple[Running, int], list[int]] = defaultdict(list)
         self.driving = False
+        self.closed: list[tuple[int, Traffic]] = []
+        """The span and the traffic of each run that is over."""
 
     @cached_property
     def fabric(self) -> Fabric:
@@ -63,13 +62,32 @@ class Links:
     def usage(self) -> Usage:
         return self.fabric.usage() if "fabric" in vars(self) else Usage.idle()
 
+    def holds(self) -> HoldTable | None:
+        if not (self.closed and isinstance(self.fabric, Explaining)):
+            return None
+        holds, symmetry = self.fabric.holds(), self.binding.symmetry
+        spans, members = zip(*((span, traffic.chips) for span, traffic in self.closed), strict=True)
+        counts, ranks = np.array(list(map(len, members))), symmetry.chips[np.concatenate(members)]
+        holds = holds._replace(
+            leader=ranks[starts_of(counts)[:-1].repeat(counts) + holds.leader].astype(np.int32),
+            link=np.where(holds.link == NONE, NONE, symmetry.links[holds.link]).astype(np.int32),
+        )
+        keys = np.repeat(spans, counts) * symmetry.topology.chips + ranks
+        order = np.argsort(keys, kind="stable")
+        return HoldTable(keys[order], Holds._make(column[order] for column in holds), symmetry.representative)
+
+    @property
+    def tolerance(self) -> float:
+        """That which was used."""
+        return self.binding.model.dense_tolerance if any(traffic.hubs for _, traffic in self.closed) else 0.0
+
     def _drive(self) -> Process:
         env, fabric = self.env, self.fabric
         while True:
             while env.peek() == env.now:
                 yield env.timeout(0)
             for (running, time), members in self.joining.items():
-                fabric.join(self._number(running, len(members), time), members, time)
+                fabric.join(self._number(running), members, time)
             self.joining.clear()
 
             # Stopping just past the limit on time has it reported, long before the ticks overflow.
@@ -81,20 +99,12 @@ class Links:
             self._release(finished)
         self.driving = False
 
-    def _number(self, running: Running, joining: int, time: int) -> int:
+    def _number(self, running: Running) -> int:
         """Its number in the fabric, where it is opened when its first members join."""
         if running.number is None:
-            bound = running.bound
-            traffic, least_time = bound.traffic, bound.demand.least_time if bound.demand else 0
-            if bound.resample and joining < len(bound.ranks):
-                if self.binding.expects_stragglers:
-                    traffic = bound.traffic_apart
-                else:
-                    running.last_call = time + NEARLY_TOGETHER * least_time
-            running.number = self.fabric.open(traffic, least_time)
+            traffic, demand = running.bound.traffic, running.bound.demand
+            running.number = self.fabric.open(traffic, demand.least_time if demand else 0)
             self.numbered[running.number] = running
-        if time > running.last_call:
-            raise Straggler
         return running.number
 
     def _release(self, finished: list[tuple[int, int]]) -> None:
@@ -107,6 +117,7 @@ class Links:
             running.unfinished -= 1
             if not running.unfinished:
                 self.fabric.close(number)
+                self.closed.append((running.entry.index, running.bound.traffic))
                 del self.numbered[number], self.running[running.entry]
             running.signals.pop(rank).fire()
         self.env.report(self.env.now)

@@ -15,7 +15,7 @@ from podsim.simulation.branches import Branches
 from podsim.simulation.events import Clock
 from podsim.simulation.links import Links
 from podsim.simulation.log import Log, Scope
-from podsim.simulation.loops import Loops
+from podsim.simulation.loops.copying import Loops
 from podsim.simulation.units import Units
 
 T = TypeVar("T")

@@ -2,14 +2,15 @@
 
 import gc
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS, check_span
 from podsim.collectives.patterns import Patterns
 from podsim.cost.bounds import Bounds
@@ -17,21 +18,20 @@ from podsim.fabric import LinkModel
 from podsim.inputs import progress
 from podsim.inputs.errors import InputError
 from podsim.network.ranks import show_ranks
-from podsim.program import Exchange, Operation, Program, Transfer, Visit, walk
+from podsim.program import Exchange, Operation, Program, Transfer, Visit, Work, walk
 from podsim.simulation.binding import Binding
 from podsim.simulation.branches import branches_of
 from podsim.simulation.chips import Forks, RunningChip
 from podsim.simulation.events import Process
 from podsim.simulation.findings import with_findings
 from podsim.simulation.history import History, Span
-from podsim.simulation.links import Straggler
 from podsim.simulation.log import Scope
+from podsim.simulation.loops.unfolding import unfold_links, unfold_rows
 from podsim.simulation.pod import Pod
-from podsim.simulation.unfolding import added_time, copied_stretches, unfold_rows
 
 MAX_ROWS = 2_000_000
 MANY_PAIRS = 500_000  # Routing this many is slow enough to show progress.
-PAIRS_A_RUN = 10_000_000  # Routing this many takes about as long as simulating one sampled all-to-all.
+PAIRS_A_RUN = 10_000_000  # Routing this many takes about as long as simulating one such all-to-all.
 _thresholds: list[tuple[int, int, int]] = []  # Those that the runs under way found, the earliest first.
 _thresholds_lock = threading.Lock()
 
@@ -55,36 +55,30 @@ def simulate(
 ) -> History:
     """Run `scripts` on the network of `patterns`. `on_progress` is told the share done, if that is known.
 
-    With `shortcuts`, what must repeat exactly is simulated once, and a very large all-to-all is sampled.
+    With `shortcuts`, what must repeat exactly is simulated once.
     """
-    shortcuts = shortcuts and model.allows_shortcuts
     distinct = {id(script): script for script in (scripts.common, *scripts.own.values())}.values()
     programs = [script for script in distinct if isinstance(script, tuple)]
     visits = [visit for program in programs for visit in walk(program)]
     _check_size(visits)
     shared = programs[0] if programs and not scripts.own else None
-    repeats = shortcuts and shared is not None
-    binding = Binding(patterns, model, visits if len(programs) == len(distinct) else None, repeats, shortcuts)
-    on_progress = on_progress and progress.rising(on_progress)
+    can_fold = model.allows_shortcuts and shared is not None
+    binding = Binding(
+        patterns, model, visits if len(programs) == len(distinct) else None, can_fold, shortcuts
+    )
     with progress.told_to(on_progress):
         prepared = _prepare(binding, visits)
     bounds = Bounds(binding.symmetry, binding.demand)
     chain = bounds.longest_chain(shared) if shared else 0
-    check_span(chain / TICKS)
+    check_span(max(chain / TICKS, _most_work(visits, binding) if shared else 0))
 
     def report(time: int) -> None:
         if on_progress and chain:
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
-    def attempt() -> History:
-        with _rare_collections(), closing(Pod(binding, branches_of(programs), report)) as pod:
-            _run(pod, scripts, forks=() if repeats else None)
-            return _history(pod, bounds, chain)
-
-    with suppress(Straggler):
-        return attempt()
-    binding.expects_stragglers = True
-    return attempt()
+    with _rare_collections(), closing(Pod(binding, branches_of(programs), report)) as pod:
+        _run(pod, scripts, forks=() if can_fold and shortcuts else None)
+        return _history(pod, bounds, chain)
 
 
 def _prepare(binding: Binding, visits: list[Visit]) -> float:
@@ -144,6 +138,16 @@ def _check_size(visits: list[Visit]) -> None:
         )
 
 
+def _most_work(visits: list[Visit], binding: Binding) -> float:
+    """The seconds that the slowest chip computes for, which the longest chain leaves out of a loop."""
+    by_unit: dict[str, Floats] = defaultdict(lambda: np.zeros(binding.topology.chips))
+    for op, runs, _ in visits:
+        if isinstance(op, Work) and runs > 1:
+            ranks, ticks = slice(None) if op.chips is None else op.chips, binding.duration(op)
+            by_unit[op.unit][ranks] += (ticks[ranks] if ticks.ndim else ticks) * (runs / TICKS)
+    return max((float(seconds.max()) for seconds in by_unit.values()), default=0.0)
+
+
 def _stuck(pod: Pod, ends: dict[int, int]) -> str:
     faults = []
     for running in list(pod.links.running.values())[:3]:
@@ -163,15 +167,26 @@ def _stuck(pod: Pod, ends: dict[int, int]) -> str:
 
 
 def _history(pod: Pod, bounds: Bounds, chain: int) -> History:
-    symmetry, folds, spans = pod.symmetry, pod.loops.folds, pod.log.finish()
-    end = pod.env.now + added_time(folds)
+    symmetry, spans, end = pod.symmetry, pod.log.finish(), pod.env.now + pod.env.skipped
     check_span(end / TICKS)
-    rows, shifts = unfold_rows(spans, pod.loops.solos, folds)
-    bound = max(chain, bounds.busiest_resource(_runs(pod, spans, rows)))
-    usage = pod.links.usage()
-    curves = symmetry.link_classes if symmetry.copies > 1 and len(usage.times) else None
-    copied = copied_stretches(folds)
-    return History(end, bound, with_findings(pod), spans, rows, shifts, usage, curves, copied, pod.log.sent)
+    rows, shifts, paces = unfold_rows(spans, pod.loops.folds)
+    usage, copied, curve_copies = unfold_links(pod.links.usage(), pod.loops.folds)
+    return History(
+        time=end,
+        bound=max(chain, bounds.busiest_resource(_runs(pod, spans, rows))),
+        records=with_findings(pod),
+        spans=spans,
+        row_spans=rows,
+        row_shifts=shifts,
+        chip_paces=paces[symmetry.chip_classes] if len(shifts) > 1 else None,
+        usage=usage,
+        link_curves=symmetry.link_classes if symmetry.copies > 1 and len(usage.times) else None,
+        copied=copied,
+        curve_copies=curve_copies,
+        sent=pod.log.sent,
+        holds=pod.links.holds(),
+        tolerance=pod.links.tolerance,
+    ).in_order()
 
 
 def _runs(pod: Pod, spans: list[Span], rows: Ints) -> Iterator[tuple[Operation, Ints | None, int]]:

@@ -34,6 +34,10 @@ def sent_by(pattern: Pattern, traffic: Traffic) -> Sent:
 
 def _latency(traffic: Traffic) -> int:
     """The ticks that it would take if its pieces had no size."""
+    if traffic.hubs:
+        hubs, _, rows, columns, _ = traffic.hubs
+        ways_in = np.maximum.reduceat(rows["latency"], hubs["row"])
+        return int((ways_in + np.maximum.reduceat(columns["latency"], hubs["column"])).max())
     connections, pieces = traffic.connections, traffic.pieces
     if pieces.stage_count == 1 and pieces.steps.max() == 1:
         return int(connections.latencies.max())

@@ -78,7 +78,7 @@ def test_an_exchange_between_slices_however_it_is_written(slices):
         assert run(pod, step).time == pytest.approx(expected)
 
 
-def test_a_sampled_all_to_all_between_slices():
+def test_a_dense_all_to_all_between_slices():
     pod = real("4x4x8", 4, dcn={"two_way_efficiency": 0.5, "ramp": "1 ms"})
     matrix = np.random.default_rng(0).integers(MB, size=(512, 512))
     abroad = matrix * (np.arange(512)[:, None] // 128 != np.arange(512) // 128)

@@ -122,7 +122,7 @@ def test_the_check_catches_the_loss_of_any_stage(name):
                 check(kind, short, 72, 6, root=4)
 
 
-def test_a_run_refuses_a_wrong_broadcast_and_warns_of_a_wrong_all_gather(algorithms, caplog):
+def test_a_run_refuses_a_wrong_schedule_unless_its_proof_is_off(algorithms):
     @register("halfway", kinds=["broadcast", "all_gather"])
     def halfway(kind, size, group):
         return Schedule([Stage.of_messages("copy", [(group.root, 2, 0, size)])])
@@ -131,8 +131,11 @@ def test_a_run_refuses_a_wrong_broadcast_and_warns_of_a_wrong_all_gather(algorit
         podsim.InputError, match=r"byte 0 of chip 0 holds chip 1's data 0 times.*no stage brings"
     ):
         run(pod(3), {"broadcast": {"size": MB, "from": 1, "algorithm": "halfway"}})
-    assert run(pod(3), {"all_gather": {"size": MB, "algorithm": "halfway"}}).time == us(11)
-    assert "'halfway' is timed, but is no all_gather" in caplog.text
+    gather = {"all_gather": {"size": MB, "algorithm": "halfway"}}
+    with pytest.raises(podsim.InputError, match=r"'halfway' is faulty.*prove=False"):
+        run(pod(3), gather)
+    register("halfway", prove=False)(halfway)
+    assert run(pod(3), gather).time == us(11)
 
 
 @pytest.mark.parametrize(

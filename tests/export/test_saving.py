@@ -143,6 +143,27 @@ def test_version_2_still_opens_with_packets_on_a_graph():
     assert any("Full buffers stall" in sentence for sentence in loaded.explanation)
 
 
+def test_version_2_still_opens_with_a_sampled_all_to_all():
+    """Never regenerate this file. On a line of 96, chip s sends (1 + s % 2) kB to every other."""
+    loaded = podsim.load(VERSION_1.with_name("version-2-sampled.zip"))
+    busiest = 49 * (23 * 1000 + 24 * 2000)  # From chips 49 to 95, to those below.
+    assert loaded.pairs(link=(49, 48))["bytes"].sum() == busiest == loaded.links["bytes"].max()
+    assert loaded.time == pytest.approx(busiest / 100e9, rel=0.03)
+    assert loaded.critical_path.limit.tolist() == ["link"] and loaded.summary()["tolerance"] is None
+
+
+def test_version_3_still_opens():
+    """Never regenerate this file. Two rings of 4 run 100 of version 2's rounds. Chip 0 is at half speed."""
+    loaded, all_reduce = podsim.load(VERSION_1.with_name("version-3.zip")), 6 * (1e-6 + 1e6 / 100e9)
+    assert loaded.time == pytest.approx(
+        100 * 2e-3 + 99 * 64e-6 + all_reduce
+    )  # The late chip is done in 64 us.
+    assert loaded.chips.end_s[4:].tolist() == pytest.approx([100 * (1e-3 + all_reduce)] * 4)
+    second_half = loaded.link_use.load((0.11, loaded.time)).shares
+    assert set(loaded.links.source[second_half[loaded.links.index] > 1e-9]) == {0, 1, 2, 3}
+    assert loaded.critical_path.limit.tolist()[-1] == "link" and loaded.summary()["tolerance"] == 0
+
+
 def edited(tmp_path, change):
     with zipfile.ZipFile(VERSION_1) as old, zipfile.ZipFile(tmp_path / "edited.zip", "w") as new:
         members = {name: old.read(name) for name in old.namelist()}
@@ -160,8 +181,8 @@ def test_loading_does_not_validate_steps(tmp_path):
 
 
 def test_a_later_version_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
-        podsim.load(edited(tmp_path, lambda index, _: index.update(version=3)))
+    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
+        podsim.load(edited(tmp_path, lambda index, _: index.update(version=4)))
 
 
 def test_a_pickle_is_refused(tmp_path):

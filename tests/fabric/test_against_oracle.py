@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import MB, pod, run, send
+from helpers import MB, pod, send
 from oracle import Oracle
 
 import podsim
@@ -70,7 +70,7 @@ def scheduled(name, stages):
         path = np.concatenate([path for path, _ in pieces])
         return Stage("copy", path, lengths.cumsum() - lengths, lengths - 1, 0 * sizes, sizes)
 
-    register(name)(lambda *_: Schedule([stage(pieces) for pieces in stages]))
+    register(name, prove=False)(lambda *_: Schedule([stage(pieces) for pieces in stages]))
     return {"all_gather": {"size": 100 * MB, "algorithm": name, "name": name}}
 
 
@@ -112,7 +112,7 @@ def test_any_spelling_of_up_to_16_messages_a_chip(seed, algorithms):
     for name, branches in spellings.items():
         result = case.run(*branches)
         assert result.time == pytest.approx(expected.max(), rel=0.015), name
-        assert result.chips.end_s.to_numpy() == pytest.approx(expected, rel=0.06), name
+        assert result.chips.end_s.to_numpy() == pytest.approx(expected, rel=0.05), name
     exact = case.run(*spellings["matrix"], link_model={"flow": {"tolerance": 0}})
     assert exact.chips.end_s.to_numpy() == pytest.approx(expected, rel=1e-6)
 
@@ -138,8 +138,8 @@ def test_a_dense_all_to_all(seed, skew):
     case = Case(seed, [(5, 7), (3, 3, 4)])
     matrix = skewed(case, skew)
     expected, result = case.chip_ends([messages(matrix)]), case.run({"all_to_all": {"matrix": matrix}})
-    assert result.time == pytest.approx(expected.max(), rel=0.02)
-    assert result.chips.end_s.to_numpy() == pytest.approx(expected, rel=0.1)
+    assert result.history.tolerance and result.time == pytest.approx(expected.max(), rel=0.005)
+    assert result.chips.end_s.to_numpy() == pytest.approx(expected, rel=0.03)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -150,41 +150,5 @@ def test_other_messages_beside_a_dense_all_to_all(seed, algorithms):
     result = case.run({"all_to_all": {"matrix": matrix}}, scheduled("mine", stages))
     for index, name in enumerate(["all_to_all", "mine"]):
         expected = [oracle.ends[index, chip] for chip in range(case.chips)]
-        assert ends_of(result, name) == pytest.approx(expected, rel=0.1)
-    assert result.time == pytest.approx(max(oracle.ends.values()), rel=0.02)
-
-
-@pytest.mark.parametrize("late", [0, 1, 100])
-@pytest.mark.parametrize("skew", SKEWS)
-def test_a_sample_keeps_the_bytes_and_the_whole_time(skew, late):
-    case = Case(SKEWS.index(skew), [(6, 7, 8), (17, 17)])
-    chips = case.random.choice(case.chips, late, replace=False).tolist()
-    program = [{"compute": {"time": case.random.uniform(0, 8e-3), "chips": [chip]}} for chip in chips]
-    program += [{"all_to_all": {"matrix": skewed(case, skew)}}]
-    scenario = {"topology": pod(list(case.shape), case.wrap), "program": program}
-    sampled, whole = (podsim.run(scenario, shortcuts=on) for on in (True, False))
-    assert sampled.links.bytes.equals(whole.links.bytes)
-    assert sampled.time == pytest.approx(whole.time, rel=0.03)
-    assert sampled.time >= sampled.bound and sampled.utilisation(20).to_numpy().max() <= 1 + 1e-9
-    errors = sampled.chips.end_s / whole.chips.end_s - 1
-    assert errors.abs().mean() < 0.15
-    assert sampled.chips.end_s.min() >= max([0, *(step["compute"]["time"] for step in program[:-1])])
-
-
-@pytest.mark.parametrize(("shape", "wrap"), [([6, 7, 8], True), ([17, 17], False)])
-@pytest.mark.parametrize("factor", [1.5, 2, 3])
-def test_a_sample_with_a_source_that_only_just_outlasts_the_others(shape, wrap, factor):
-    """This is its hardest case, as the end turns on how long the links stay crowded."""
-    matrix = np.random.default_rng(0).uniform(0, 4 * MB, (np.prod(shape),) * 2)
-    matrix[5] *= factor
-    scenario = {"topology": pod(shape, wrap), "program": [{"all_to_all": {"matrix": matrix.astype(int)}}]}
-    assert podsim.run(scenario).time == pytest.approx(podsim.run(scenario, shortcuts=False).time, rel=0.03)
-
-
-@pytest.mark.parametrize("lateness", [0.05, 0.4])
-def test_a_sample_with_a_chip_that_is_a_little_or_very_late(lateness):
-    case = Case(0, [(6, 7, 8)])
-    topology, exchange = pod([6, 7, 8]), {"all_to_all": {"matrix": skewed(case, "none")}}
-    late = {"compute": {"time": lateness * run(topology, exchange).bound, "chips": [77]}}
-    scenario = {"topology": topology, "program": [late, exchange]}
-    assert podsim.run(scenario).time == pytest.approx(podsim.run(scenario, shortcuts=False).time, rel=0.02)
+        assert ends_of(result, name) == pytest.approx(expected, rel=0.03)
+    assert result.time == pytest.approx(max(oracle.ends.values()), rel=0.005)

@@ -24,7 +24,8 @@ SLOW_LINE = pod(3, wrap=False, faults=[{"link": [0, 1], "speed": 0.1}])
 def test_a_permutation_takes_one_time_however_it_is_written(shape, wrap, move, milliseconds, algorithms):
     targets = np.ravel_multi_index(move(np.indices(shape)), shape).ravel()
     pairs, size = list(enumerate(targets.tolist())), 100 * MB
-    register("mine")(lambda *_: Schedule([Stage.of_messages("copy", [(*pair, 0, size) for pair in pairs])]))
+    stage = Stage.of_messages("copy", [(*pair, 0, size) for pair in pairs])
+    register("mine", prove=False)(lambda *_: Schedule([stage]))
     for step in (
         {"permute": {"size": size, "pairs": pairs}},
         {"all_to_all": {"matrix": size * np.eye(len(targets), dtype=int)[targets]}},

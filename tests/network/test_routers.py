@@ -99,15 +99,25 @@ def test_the_default_router_follows_the_network_and_its_faults():
     ] * 3
 
 
-@pytest.mark.parametrize("speed", [0, 0.1, 0.5, 0.8, 0.99])
+@pytest.mark.parametrize("routing", ["balanced", "dimension_order"])
+@pytest.mark.parametrize(("base", "detours"), [("4x4", 3), ("8x8", 2), ("4x4x4", 5), ("6x6-mesh", 1)])
+def test_a_message_round_a_dead_cable_fills_all_its_routes(base, detours, routing):
+    """The detours take three hops, and share no link."""
+    result = run(faulty(base, {"link": [0, 1]}) | {"routing": routing}, send(0, 1, 120 * MB))
+    assert result.time == us(1200 / detours + 3)
+    assert result.critical_path.limit.tolist() == ["link"] and "idle" not in " ".join(result.explanation)
+
+
+@pytest.mark.parametrize("speed", [0.1, 0.5, 0.8, 0.99])
 @pytest.mark.parametrize("base", ["4x4x4", "8x8", "6x6-mesh"])
-def test_a_message_goes_round_a_faulty_cable_and_gains_nothing(base, speed):
-    time = run(faulty(base, {"link": [0, 1], "speed": speed}), send(0, 1, 100 * MB)).time
-    assert 1001e-6 <= time <= 1.02 * 1003e-6
+def test_a_message_round_a_slow_cable_fills_a_link_and_loses_little(base, speed):
+    result = run(faulty(base, {"link": [0, 1], "speed": speed}), send(0, 1, 100 * MB))
+    busiest = (result.links.bytes / result.links.bandwidth).max()
+    assert busiest + 1e-6 <= result.time * (1 + 1e-6) and result.time <= busiest + 3.01e-6 <= 1.02 * 1003e-6
 
 
-def test_on_a_graph_too_a_detour_gains_nothing():
-    assert run(faulty(nx.complete_graph(6), {"link": [0, 1]}), send(0, 1, 100 * MB)).time == us(1002)
+def test_on_a_graph_too_a_detour_fills_all_its_routes():
+    assert run(faulty(nx.complete_graph(6), {"link": [0, 1]}), send(0, 1, 100 * MB)).time == us(1000 / 4 + 2)
 
 
 def test_a_slow_cable_that_nothing_can_replace_is_still_used():

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import podsim
-from podsim.simulation import loops
 
 MATMUL = {"matmul": {"m": 4096, "k": 8192, "n": 8192}}
 
@@ -198,6 +197,7 @@ def test_a_delay_anywhere_on_it_delays_the_run_as_much(seed):
         [repeat(9, compute(3), repeat(11, compute(10), ring("all_gather", MB * 4, over="x"))), compute(1)],
         [repeat(30, compute(50, chips=[5]), {"parallel": [compute(9), ring("all_gather", 4 * MB)]})],
         [repeat(20, compute(10), compute(1, chips=[3], name="extra")), ring("all_reduce", 16 * MB)],
+        [repeat(60, compute(10), compute(7, chips=[6], name="extra"), ring("all_gather", 4 * MB, over="x"))],
     ],
 )
 def test_folding_leaves_it_as_it_is(program):
@@ -209,15 +209,7 @@ def test_folding_leaves_it_as_it_is(program):
     assert folded.explanation == full.explanation
 
 
-def test_a_loop_that_has_only_nearly_settled_has_no_gaps(monkeypatch):
-    monkeypatch.setattr(loops, "LARGE_POD", 1)
-    body = compute(20), {"all_gather": {"size": "200 MB"}}
-    result = run("4x4x6-mesh", compute(1000, chips=[3]), repeat(60, *body))
-    assert result.history.copied and [part[0] for part in parts(result)].count("all_gather") == 60
-    assert "wait" not in set(result.critical_path.limit)
-
-
-def test_a_sampled_all_to_all_goes_back_to_its_late_chip():
+def test_a_dense_all_to_all_goes_back_to_its_late_chip():
     matrix = np.random.default_rng(0).integers(1, 1000, (216, 216))
     result = run(pod("6x6x6"), compute(500, chips=[77]), {"all_to_all": {"matrix": matrix}})
     assert parts(result)[0] == ("compute", 77, "late chip", 500)

@@ -91,7 +91,7 @@ def test_every_algorithm_adds_up_and_waits_for_a_late_chip(algorithm):
         assert late.critical_path[["name", "chip"]].values.tolist()[0] == ["compute", 5]
 
 
-def test_a_sampled_all_to_all_gives_every_pair():
+def test_a_dense_all_to_all_gives_every_pair():
     """On a line, the link from chip 119 carries all that the chips up to it send to those after."""
     matrix = RANDOM.integers(1, 1000, (300, 300))
     found = run(pod(300, wrap=False), {"all_to_all": {"matrix": matrix}}).pairs((119, 120))

@@ -109,7 +109,7 @@ def test_what_enters_a_chip_leaves_it_unless_it_is_for_that_chip(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_twice_the_speed_takes_half_the_time(seed):
-    slow, fast = (podsim.run(Dice(seed, speed).scenario()) for speed in (1, 2))
+    slow, fast = (podsim.run(Dice(seed, speed).scenario(), exact=True) for speed in (1, 2))
     assert fast.time == pytest.approx(slow.time / 2, rel=1e-4)
 
 

@@ -1,12 +1,11 @@
 """A folded pod against the whole one, to the picosecond."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import MB, compute, pod, us
+from helpers import MB, assert_same, compute, pod, us
 
 import podsim
-from podsim.simulation import loops, runner
+from podsim.simulation import runner
 
 PODS = [
     "5x6",
@@ -31,16 +30,6 @@ def processes(monkeypatch):
         lambda pod, *rest, **more: (counts.append(len(pod.symmetry.chips)), run(pod, *rest, **more)),
     )
     return counts
-
-
-def assert_same(short, full):
-    assert short.history.time == full.history.time >= short.history.bound
-    keys = ["start_s", "end_s", "name"]
-    frames = (each.ops.sort_values(keys, ignore_index=True).sort_index(axis=1) for each in (short, full))
-    pd.testing.assert_frame_equal(*frames, check_exact=True)
-    pd.testing.assert_frame_equal(short.chips, full.chips, check_exact=True)
-    pd.testing.assert_frame_equal(short.links, full.links, check_exact=True)
-    assert short.utilisation(23).to_numpy() == pytest.approx(full.utilisation(23).to_numpy(), abs=1e-4)
 
 
 def random_program(random, topology):
@@ -114,26 +103,3 @@ def test_chips_that_only_compute_skip_rounds_at_their_own_speeds():
     assert_same(short, podsim.run(scenario, shortcuts=False))
     rounds = np.array([9, 21, 21, 42, 21, 9]) * 30 + [0, 0, 500, 0, 0, 0]
     assert short.chips.compute_s.tolist() == [us(9 * each) for each in rounds]
-
-
-@pytest.mark.parametrize(
-    ("spec", "over"),
-    [
-        ("v5p-4x4x8", "all"),
-        ("4x4x6-mesh", "all"),
-        # Its row falls behind the others for ever, but slowly.
-        ({"shape": "8x8", "faults": [{"chip": 9, "speed": 0.9}]}, "x"),
-    ],
-)
-def test_a_loop_that_has_nearly_settled_is_cut_short(spec, over, monkeypatch):
-    monkeypatch.setattr(loops, "LARGE_POD", 64)
-    body = [compute(20), {"all_gather": {"size": "200 MB", "over": over}}]
-    program = [compute(1000, chips=[3]), {"repeat": {"times": 50, "program": body}}]
-    scenario = {"topology": spec, "program": program}
-    short, whole = (podsim.run(scenario, shortcuts=on) for on in (True, False))
-    assert short.links.bytes.equals(whole.links.bytes)
-    assert short.chips.end_s.to_numpy() == pytest.approx(whole.chips.end_s.to_numpy(), rel=0.02)
-    assert short.ops.end_s.to_numpy() == pytest.approx(whole.ops.end_s.to_numpy(), rel=0.02)
-
-    monkeypatch.setattr(loops, "NEARLY_SETTLED", 0)
-    assert len(short.history.spans) < len(podsim.run(scenario).history.spans)

@@ -19,7 +19,7 @@ ROUND = 10 + 1  # Microseconds, for 1 MB over one ideal link.
 ALGORITHM = """
 from podsim.collectives import Schedule, Stage, register
 
-@register("mine")
+@register("mine", prove=False)
 def build(kind, size, group):
     return Schedule([Stage.of_messages("add", [(0, 1, 0, size), (1, 0, 0, size)])] * rounds())
 """

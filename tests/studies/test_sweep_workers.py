@@ -141,7 +141,7 @@ def test_dask_workers_get_algorithms_and_a_fatal_point_costs_one_worker(cluster,
         died, *others = sweep({"program": [dies, WAITS, WAITS]})
         assert "worker died" in died and others == [1, 1]
         for rounds in (1, 3):
-            register("mine")(swaps(rounds))
+            register("mine", prove=False)(swaps(rounds))
             assert sweep({"algorithm": ["mine"]}) == [us(rounds * (10 + 1))]
         done, died, left = sweep({"program": [WAITS, dies, WAITS]})
         assert done == 1 and "worker died" in died and "no workers" in left

@@ -1,10 +1,10 @@
 """The event loop. It runs all the events of one instant, finds the rates that they changed, and moves on."""
 
 from podsim.arrays import NONE
-from podsim.compiled import Row, hot, kernel
+from podsim.compiled import hot, kernel
 from podsim.fabric import calendar
-from podsim.fabric.flow import crowds, sending, sharing
-from podsim.fabric.flow.tables import SENT, Tables
+from podsim.fabric.flow import background, sending, sharing, trails
+from podsim.fabric.flow.tables import EXCHANGED, SENT, Tables
 from podsim.fabric.stages import moving
 from podsim.fabric.stages.tables import ARRIVED, JOIN, PAUSED, listed
 
@@ -21,10 +21,12 @@ def advance(tables: Tables, until: int) -> int:
     while state.effort < MOST_EFFORT and state.changes + state.links <= len(tables.changes):
         timer = calendar.pop_due(tables.calendar)
         if timer != NONE:
-            _handle(tables, tables.calendar.timers[timer])
+            _handle(tables, timer)
             state.effort += 1
-        elif tables.switched[0] or tables.due[0]:
+        elif tables.switched[0] or tables.rising[0]:
             _find_rates(tables)
+        elif state.is_step_due:
+            break
         elif tables.finished[0]:
             return calendar.now(tables.calendar)
         else:
@@ -36,32 +38,34 @@ def advance(tables: Tables, until: int) -> int:
 
 
 @hot
-def _handle(tables: Tables, timer: Row) -> None:
+def _handle(tables: Tables, index: int) -> None:
+    timer, finished = tables.calendar.timers[index], tables.finished[0]
     if timer.kind == SENT:
         sending.finish_flow(tables, timer.owner)
     elif timer.kind == ARRIVED:
         moving.arrive(tables, timer.owner)
     elif timer.kind == JOIN:
-        _join(tables, tables.members[timer.owner])
+        _join(tables, timer.owner)
+    elif timer.kind == EXCHANGED:
+        moving.count_for_member(tables, timer.owner)
     else:
-        crowds.tick(tables, timer.owner)
+        tables.state[0].is_step_due = True
+
     for connection in listed(tables.started):
-        sending.start_piece(tables, tables.connections[connection])
+        sending.start_piece(tables, tables.connections[connection], index)
     tables.started[0] = 0
+    for member in listed(tables.finished)[finished:]:
+        tables.trails[tables.members[member].timer] = tables.trails[index]
 
 
 @hot
-def _join(tables: Tables, member: Row) -> None:
+def _join(tables: Tables, index: int) -> None:
+    member = tables.members[index]
     run = tables.runs[member.run]
-    is_first = not run.joined
-    moving.join(tables, member)
-    if is_first:
-        run.started = run.soonest_tick = calendar.now(tables.calendar)
-        for crowd in listed(tables.crowds):
-            if tables.runs[crowd].joined:
-                crowds.hurry(tables, tables.runs[crowd])
-    if run.paced:
-        crowds.hurry(tables, run)
+    trails.begin(tables.trails[member.timer], index - run.first_member)
+    moving.enter(tables, member.gate)
+    if run.patience != NONE:
+        background.note_join(tables, index)
 
 
 @hot
@@ -73,7 +77,5 @@ def _find_rates(tables: Tables) -> None:
             sharing.attach(tables, index)
         elif flow.attached and not flow.sending:
             sharing.detach(tables, index)
-    for index in listed(tables.due):
-        crowds.pace(tables, tables.runs[index])
-    tables.switched[0] = tables.due[0] = 0
+    tables.switched[0] = 0
     sharing.share(tables)

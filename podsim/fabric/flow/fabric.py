@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from podsim.compiled import Table
+from podsim.arrays import NONE, Floats
 from podsim.fabric.calendar import Calendar
 from podsim.fabric.flow import engine, packing, tables
 from podsim.fabric.recording import CHANGE
+from podsim.fabric.seam import Holds
 from podsim.fabric.stages.fabric import CHANGES_A_BATCH, StagedFabric
 from podsim.fabric.stages.tables import GROWING, Rows
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Traffic
 
-RATE_BITS = 44  # With the 8 bits of a weight's parts, sums of rates then fit a float exactly.
-# A crowd has this many messages in the whole pod, and this many on each link that it uses, on average.
-CROWD, CROWD_A_LINK = 256, 4
+if TYPE_CHECKING:
+    from podsim.fabric.flow.dense.stepping import Stepper
+
+RATE_BITS = 44  # Sums of rates then fit a float exactly.
 
 
 class FlowFabric(StagedFabric):
@@ -25,19 +29,18 @@ class FlowFabric(StagedFabric):
         "users": (tables.USER, "uses", 4),
         "uses": (tables.USE, "uses", 1),
         "flows": (tables.FLOW, "flows", 1),
+        "trails": (tables.TRAIL, "timers", 1),
+        "starts": ("i8", "members", 1),
         "runs": (tables.RUN, "runs", 1),
         "switched": ("u4", "flows", 1),
         "rising": ("u4", "flows", 1),
-        "crowds": ("u4", "runs", 1),
-        "due": ("u4", "runs", 1),
     }
 
     def __init__(
         self, symmetry: Symmetry, hbm_rate: float | None, tolerance: float, on_pause: Callable[[int], None]
     ) -> None:
         super().__init__(len(symmetry.links), on_pause)
-        self.copies, self.shares_hbm = symmetry.copies, bool(hbm_rate)
-        self.tolerance, self.sprays = tolerance, getattr(symmetry.topology.router, "sprays", False)
+        self.symmetry, self.shares_hbm, self.tolerance = symmetry, bool(hbm_rate), tolerance
         capacities = symmetry.bandwidth
         if hbm_rate:
             capacities = np.append(capacities, np.full(len(symmetry.chips), hbm_rate))
@@ -45,32 +48,57 @@ class FlowFabric(StagedFabric):
         chip = symmetry.topology.chip
         fastest = max(symmetry.bandwidth.max(), chip.hbm.rate if chip else 1.0)
         grain = 2.0 ** (math.frexp(fastest)[1] - RATE_BITS)
-        self.tables = _empty_tables(capacities, len(symmetry.links), grain, tolerance)
+        self.tables = _empty_tables(capacities, len(symmetry.links), grain)
+        self.closed_trails = bytearray()
+        self.new_timers(tables.STEP, 0, 1)
 
-    def write(self, traffic: Traffic, least_time: int) -> Rows:
+    @cached_property
+    def stepper(self) -> "Stepper":
+        # Most runs have no dense exchange, and need not load its kernels.
+        from podsim.fabric.flow.dense.stepping import Stepper
+
+        return Stepper(self.tables.resources["capacity"], self.symmetry.latency, self.tolerance)
+
+    def open(self, traffic: Traffic, least_time: int) -> int:
+        run = super().open(traffic, least_time)
+        if traffic.hubs:
+            self.stepper.open(self.tables, traffic, self.rows[run], least_time)
+        return run
+
+    def write(self, traffic: Traffic) -> Rows:
         packed = packing.Packed.of(traffic, self.shares_hbm)
-        if self.sprays and len(traffic.connections.rates) > len(traffic.connections.sources):
+        if self.symmetry.topology.sprays and len(traffic.connections.rates) > len(
+            traffic.connections.sources
+        ):
             packed = packed.sprayed()
         at = self.reserve(packed.rows())
-        packing.write(self.tables, packed, at, least_time, self._is_crowd(packed))
+        packing.write(self.tables, packed, at)
+        if traffic.hubs:
+            self.new_timers(tables.EXCHANGED, at.members, len(traffic.chips))
         return at
 
     def run_until(self, until: int) -> int:
+        state = self.tables.state[0]
+        if state["is_step_due"]:
+            state["is_step_due"] = False
+            self.stepper.take_step(self.tables, self.now)
         return engine.advance(self.tables, until)
 
-    def _is_crowd(self, traffic: packing.Packed) -> bool:
-        connections, pieces = traffic.connections, traffic.pieces
-        single_steps = pieces.stage_count == 1 and len(connections.sources) == pieces.steps.sum()
-        if not (self.tolerance and single_steps and len(connections.rates) * self.copies >= CROWD):
-            return False
-        links = connections.routes.links
-        return len(links) >= CROWD_A_LINK * max(1, int(np.count_nonzero(np.bincount(links))))
+    def close(self, run: int) -> None:
+        super().close(run)
+        at, count = self.rows[run], len(self.traffic[run].chips)
+        self.closed_trails += self.tables.trails[at.timers : at.timers + count].tobytes()
+
+    def holds(self) -> Holds:
+        trails = np.frombuffer(self.closed_trails, tables.TRAIL)
+        return Holds(*(trails[name].copy() for name in Holds._fields))
 
 
-def _empty_tables(capacities: Table, links: int, grain: float, tolerance: float) -> tables.Tables:
-    state = np.array([(grain, tolerance, links, 0, 0, 0, 0, 0)], tables.STATE)
+def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables:
+    state = np.zeros(1, tables.STATE)
+    state["grain"], state["links"], state["step_start"] = grain, links, NONE
     resources = np.zeros(len(capacities), tables.RESOURCE)
-    resources["level"] = np.inf
+    resources["level"], resources["full_since"] = np.inf, NONE
     resources["capacity"] = resources["spare"] = resources["recorded_spare"] = (
         np.ceil(capacities / grain) * grain
     )
@@ -78,9 +106,9 @@ def _empty_tables(capacities: Table, links: int, grain: float, tolerance: float)
         state=state,
         calendar=Calendar.empty(),
         resources=resources,
-        backlogs=np.empty(len(resources), tables.BACKLOG),
+        backgrounds=np.zeros(len(resources), tables.BACKGROUND),
         heap=np.empty(len(resources), tables.HEAP),
-        changes=np.empty(links + CHANGES_A_BATCH, CHANGE),
+        changes=np.empty(2 * links + CHANGES_A_BATCH, CHANGE),
         touched=np.zeros(len(resources) + 1, np.uint32),
         tied=np.zeros(len(resources) + 1, np.uint32),
         **FlowFabric.empty_tables(),

@@ -9,17 +9,16 @@ from podsim.fabric.seam import Fabric, LinkModel
 from podsim.inputs.schema import Number
 from podsim.network.symmetry import Symmetry
 
-SAMPLE_HOPS, SAMPLE_HOPS_A_LINK = 500_000, 128
-
 
 class Flow(LinkModel):
-    """`tolerance` is how late a chip's end may be seen in a crowded all-to-all. With 0, all is exact."""
+    """`tolerance` is about how far out a chip's end may be in a dense all-to-all. With 0, all is exact."""
 
     allows_shortcuts = True
     tolerance: Annotated[Number, Field(ge=0, le=0.25)] = 0.04
 
-    def most_hops(self, links: int) -> float:
-        return max(SAMPLE_HOPS, SAMPLE_HOPS_A_LINK * links) if self.tolerance else float("inf")
+    @property
+    def dense_tolerance(self) -> float:
+        return self.tolerance
 
     def start(self, symmetry: Symmetry, hbm_rate: float | None, on_pause: Callable[[int], None]) -> Fabric:
         # Numba is slow to import, and a run that only computes has no need of it.

@@ -5,7 +5,7 @@ import numpy as np
 from podsim.arrays import NONE
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
-from podsim.fabric.flow import sharing
+from podsim.fabric.flow import sharing, trails
 from podsim.fabric.flow.tables import Tables
 from podsim.fabric.stages import moving
 from podsim.fabric.stages.tables import push
@@ -17,30 +17,36 @@ def finish_flow(tables: Tables, index: int) -> None:
     flow, now = tables.flows[index], calendar.now(tables.calendar)
     connection = tables.connections[flow.connection]
     flow.sending = False
-    connection.arrival = max(connection.arrival, now + flow.latency)
+    trails.end(tables, flow)
+    if now + flow.latency >= connection.arrival:
+        connection.arrival = now + flow.latency
+        tables.trails[tables.pieces[connection.first].timer] = tables.trails[flow.timer]
     connection.unsent -= 1
     if not connection.unsent:
         piece = tables.pieces[moving.finish_piece(tables, connection)]
         calendar.schedule(tables.calendar, piece.timer, connection.arrival)
         if connection.first != NONE:
-            start_piece(tables, connection)
+            start_piece(tables, connection, flow.timer)
     if flow.attached and not flow.sending:
         _switch(tables, index)
 
 
 @hot
-def start_piece(tables: Tables, connection: Row) -> None:
+def start_piece(tables: Tables, connection: Row, cause: int) -> None:
+    """`cause` is the timer whose event sets the piece off."""
     size = tables.pieces[connection.first].bytes
     connection.unsent, connection.arrival = connection.end_flow - connection.first_flow, 0
     for index in range(connection.first_flow, connection.end_flow):
         flow = tables.flows[index]
         parts = connection.unsent * flow.routes  # Each route carries whole bytes.
         flow.left = size if parts == 1 else np.ceil(size / parts) * flow.routes
-        flow.sending, flow.since = True, calendar.now(tables.calendar)
+        flow.sending = True
+        flow.since = flow.held_since = calendar.now(tables.calendar)
+        tables.trails[flow.timer] = tables.trails[cause]
         # A flow that follows on from the last piece keeps its rate, and an empty one needs none.
         if flow.attached or not size:
             sharing.schedule_end(tables, flow)
-        elif not flow.paced:
+        else:
             _switch(tables, index)
 
 

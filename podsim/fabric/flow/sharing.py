@@ -10,15 +10,17 @@ are numbered, and chips that are alike stay alike to the last bit.
 
 import numpy as np
 
+from podsim.arrays import NONE
 from podsim.clock import TICKS
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
-from podsim.fabric.flow import heap
+from podsim.fabric.flow import background, heap, trails
 from podsim.fabric.flow.tables import Tables
 from podsim.fabric.stages.tables import listed, push
 
 RISING = -1.0
 LONGEST = 2.0**62  # Past the limit on simulated time, and well short of an overflow.
+UNSPENT = 1e-6  # The share of a full link that rounding rates down may leave.
 ROUNDING = 1e-3  # The share of a tick that is put down to floating-point error.
 
 
@@ -26,7 +28,7 @@ ROUNDING = 1e-3  # The share of a tick that is put down to floating-point error.
 def attach(tables: Tables, index: int) -> None:
     """Put a flow on its resources. It has no rate until `share` is called."""
     flow = tables.flows[index]
-    flow.attached, flow.rate, flow.cap = True, 0.0, flow.limit
+    flow.attached, flow.rate = True, 0.0
     for number in range(flow.first_use, flow.end_use):
         use = tables.uses[number]
         resource = tables.resources[use.resource]
@@ -46,7 +48,7 @@ def detach(tables: Tables, index: int) -> None:
     for number in range(flow.first_use, flow.end_use):
         use = tables.uses[number]
         resource = _touch(tables, use.resource)
-        resource.spare += use.weight * flow.rate
+        resource.spare += _taken(tables, use, flow.rate)
         resource.count -= 1
         last = tables.users[resource.first + resource.count]
         tables.uses[last.use].place = use.place
@@ -83,7 +85,7 @@ def share(tables: Tables) -> None:
 
 
 @hot
-def catch_up(tables: Tables, flow: Row) -> None:
+def _catch_up(tables: Tables, flow: Row) -> None:
     """Bring a flow's count of bytes left up to the present."""
     now = calendar.now(tables.calendar)
     flow.left = max(0.0, flow.left - flow.rate * (now - flow.since) / TICKS)
@@ -91,7 +93,7 @@ def catch_up(tables: Tables, flow: Row) -> None:
 
 
 @hot
-def ticks_left(tables: Tables, flow: Row) -> int:
+def _ticks_left(tables: Tables, flow: Row) -> int:
     """Rounded up, so that no link sends faster than it can."""
     ticks = flow.left / max(flow.rate, tables.state[0].grain) * TICKS
     return int(np.ceil(min(ticks, LONGEST) - ROUNDING))
@@ -99,7 +101,27 @@ def ticks_left(tables: Tables, flow: Row) -> int:
 
 @hot
 def schedule_end(tables: Tables, flow: Row) -> None:
-    calendar.schedule(tables.calendar, flow.timer, flow.since + ticks_left(tables, flow))
+    calendar.schedule(tables.calendar, flow.timer, flow.since + _ticks_left(tables, flow))
+
+
+@hot
+def record_flows(tables: Tables, index: int) -> None:
+    """From now on, a link carries just its flows."""
+    share = 1 - tables.resources[index].spare / tables.resources[index].capacity
+    record_use(tables, index, calendar.now(tables.calendar), share, UNSPENT)
+
+
+@hot
+def record_use(tables: Tables, index: int, time: int, share: float, margin: float) -> None:
+    """From `time` on, a link sends at `share` of its bandwidth. Within `margin` of 1, it is full."""
+    state, resource = tables.state[0], tables.resources[index]
+    change = tables.changes[state.changes]
+    change.time, change.link, change.share = time, index, share
+    state.changes += 1
+    if share < 1 - margin:
+        resource.full_since = NONE
+    elif resource.full_since == NONE:
+        resource.full_since = time
 
 
 @hot
@@ -122,31 +144,39 @@ def _touch(tables: Tables, index: int) -> Row:
 
 
 @hot
+def _taken(tables: Tables, use: Row, rate: float) -> float:
+    """What a flow takes from a resource, in whole grains."""
+    grain = tables.state[0].grain
+    return rate if use.weight == 1 else float(np.floor(use.weight * rate / grain) * grain)
+
+
+@hot
 def _release(tables: Tables, flow: Row, rate: float) -> None:
     """Take `rate` back from a flow, and let it rise from 0."""
     flow.share = RISING
     for use in tables.uses[flow.first_use : flow.end_use]:
         resource = _touch(tables, use.resource)
-        resource.spare += use.weight * rate
+        resource.spare += _taken(tables, use, rate)
         resource.weight += use.weight
-        resource.wanted += use.weight * flow.cap
+        resource.wanted += _taken(tables, use, flow.limit)
 
 
 @hot
-def _freeze(tables: Tables, flow: Row, rate: float) -> None:
+def _freeze(tables: Tables, flow: Row, rate: float, holder: int) -> None:
     flow.share = rate
+    trails.hold(tables, flow, holder)
     for use in tables.uses[flow.first_use : flow.end_use]:
         resource = tables.resources[use.resource]
-        resource.spare -= use.weight * rate
+        resource.spare -= _taken(tables, use, rate)
         resource.weight -= use.weight
-        resource.wanted -= use.weight * flow.cap
+        resource.wanted -= _taken(tables, use, flow.limit)
 
 
 @hot
 def _reconsider_held(tables: Tables, resource: Row) -> None:
     if resource.level < np.inf:
         for user in tables.users[resource.first : resource.first + resource.count]:
-            if resource.level <= tables.flows[user.flow].rate < tables.flows[user.flow].cap:
+            if resource.level <= tables.flows[user.flow].rate < tables.flows[user.flow].limit:
                 reconsider(tables, user.flow)
 
 
@@ -159,29 +189,34 @@ def _fill(tables: Tables) -> None:
         _enqueue(tables, index)
     while tables.state[0].heap_size:
         level = _pop_fullest(tables)
-        if _freeze_capped(tables, level):
+        if _freeze_limited(tables, level):
             for index in listed(tables.tied):
                 _enqueue(tables, index)
         else:
             for index in listed(tables.tied):
-                _saturate(tables, tables.resources[index], level)
+                _saturate(tables, index, level)
     for index in rising:
-        if tables.flows[index].share == RISING:
-            _freeze(tables, tables.flows[index], tables.flows[index].cap)
+        flow = tables.flows[index]
+        if flow.share == RISING:
+            _freeze(tables, flow, flow.limit, NONE)
 
 
 @hot
-def _level(tables: Tables, resource: Row) -> float:
-    """The rate at which the rising flows would fill a resource, or infinity if their caps stop them first."""
-    if not resource.weight or resource.wanted <= resource.spare:
+def _level(tables: Tables, index: int) -> float:
+    """The rate at which the rising flows would fill a resource, or infinity if their limits come first."""
+    resource, grain = tables.resources[index], tables.state[0].grain
+    if resource.weight and resource.has_background:
+        level = background.level(resource, tables.backgrounds[index])
+    elif resource.weight and resource.wanted > resource.spare:
+        level = resource.spare / resource.weight
+    else:
         return np.inf
-    grain = tables.state[0].grain
-    return float(np.floor(resource.spare / resource.weight / grain) * grain)
+    return float(np.floor(level / grain) * grain)
 
 
 @hot
 def _enqueue(tables: Tables, index: int) -> None:
-    level = _level(tables, tables.resources[index])
+    level = _level(tables, index)
     if level < np.inf:
         heap.add(tables, level, index)
 
@@ -196,7 +231,7 @@ def _pop_fullest(tables: Tables) -> float:
     tables.tied[0] = 0
     while tables.state[0].heap_size and tables.heap[0].level == level:
         index = heap.pop(tables)
-        if _level(tables, tables.resources[index]) <= level:
+        if _level(tables, index) <= level:
             push(tables.tied, index)
         else:
             _enqueue(tables, index)
@@ -204,26 +239,27 @@ def _pop_fullest(tables: Tables) -> float:
 
 
 @hot
-def _freeze_capped(tables: Tables, level: float) -> bool:
-    """Freeze the flows of `tied` whose caps are below `level`, and say whether there were any."""
+def _freeze_limited(tables: Tables, level: float) -> bool:
+    """Freeze the flows of `tied` whose limits are below `level`, and say whether there were any."""
     found = False
     for index in listed(tables.tied):
         resource = tables.resources[index]
         for user in tables.users[resource.first : resource.first + resource.count]:
             flow = tables.flows[user.flow]
-            if flow.share == RISING and flow.cap < level:
-                _freeze(tables, flow, flow.cap)
+            if flow.share == RISING and flow.limit < level:
+                _freeze(tables, flow, flow.limit, NONE)
                 found = True
     return found
 
 
 @hot
-def _saturate(tables: Tables, resource: Row, level: float) -> None:
+def _saturate(tables: Tables, index: int, level: float) -> None:
+    resource = tables.resources[index]
     resource.level = level
     for user in tables.users[resource.first : resource.first + resource.count]:
         flow = tables.flows[user.flow]
         if flow.share == RISING:
-            _freeze(tables, flow, level)
+            _freeze(tables, flow, level, index)
         elif flow.rate > level:
             reconsider(tables, user.flow)
 
@@ -235,20 +271,17 @@ def _commit(tables: Tables) -> None:
         flow = tables.flows[index]
         flow.listed = False
         if flow.share != flow.rate:
-            catch_up(tables, flow)
+            _catch_up(tables, flow)
             flow.rate = flow.share
-            if not flow.paced:
-                schedule_end(tables, flow)
-        if flow.paced:
-            flow.cap = flow.rate  # It can speed up only at a tick, so changes do not spread through a crowd.
+            schedule_end(tables, flow)
     for index in listed(tables.touched):
         resource = tables.resources[index]
         resource.touched = False
-        if index < state.links and resource.spare != resource.recorded_spare:
-            resource.recorded_spare = resource.spare
-            change = tables.changes[state.changes]
-            change.time, change.link = calendar.now(tables.calendar), index
-            change.share = 1 - resource.spare / resource.capacity
-            state.changes += 1
+        if resource.has_background:
+            background.count_flow_bytes(tables, index)
+            background.watch(tables, index)
+        elif index < state.links and resource.spare != resource.recorded_spare:
+            record_flows(tables, index)
+        resource.recorded_spare = resource.spare
     state.effort += tables.rising[0]
     tables.rising[0] = tables.touched[0] = 0

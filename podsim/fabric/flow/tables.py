@@ -5,19 +5,22 @@ from typing import NamedTuple
 from podsim.arrays import Ints
 from podsim.compiled import Table, record
 from podsim.fabric.calendar import Calendar
-from podsim.fabric.stages.tables import OWN_KINDS, RUN_FIELDS
+from podsim.fabric.stages.tables import OWN_KINDS
 
-SENT, TICK = OWN_KINDS, OWN_KINDS + 1  # The timers of flows and of runs.
+# The timers of a flow, of a member whose dense exchange is over, and of the end of a step.
+SENT, EXCHANGED, STEP = range(OWN_KINDS, OWN_KINDS + 3)
+STEP_TIMER = 0
 
 STATE = record(
     grain="f8",  # Rates are multiples of this, so that sums are exact whatever their order.
-    tolerance="f8",  # See `crowds.py`.
     links="i8",  # The resources below this number are links, and the others are chips' HBM.
-    runs_under_way="i8",
     users_end="i8",  # How much of `users` has been handed out.
     heap_size="i8",
     changes="i8",  # How many rows of `changes` are filled.
     effort="i8",  # Events and rates since Python last had a turn.
+    step_start="i8",  # NONE while no dense exchange is sending.
+    slack="f8",  # The ticks by which a resource may get out of line with the step's plan.
+    is_step_due="?",
 )
 
 RESOURCE = record(
@@ -26,13 +29,25 @@ RESOURCE = record(
     recorded_spare="f8",
     level="f8",  # The rate at which it holds back flows, or infinity if it is not full.
     weight="f8",  # While rates are found: the weight of the flows that are still rising,
-    wanted="f8",  # and what they would take at their caps.
+    wanted="f8",  # and what they would take at their limits.
+    full_since="i8",  # NONE if it is not full.
     first="u4",  # Where its list of users starts,
     count="u4",  # how long that is,
     room="u4",  # and how long it can grow there.
     touched="?",
+    has_background="?",
 )
 """A link, or a chip's HBM."""
+
+BACKGROUND = record(
+    rate="f8",  # What they take in all.
+    messages="f8",  # How many of their messages would slow down for a flow,
+    each="f8",  # and the rate that each of those has.
+    is_held="?",  # Whether this resource holds them to that rate.
+    flow_bytes="f8",  # What flows have sent here in the step,
+    since="i8",  # up to this time.
+)
+"""The dense exchanges on a resource during one step, as the flows see them."""
 
 USE = record(weight="f4", resource="u4", place="u4")
 """A flow takes `weight` times its rate from a resource, and stands at `place` in the list of its users."""
@@ -40,57 +55,63 @@ USER = record(flow="u4", use="u4")
 
 FLOW = record(
     rate="f8",
-    cap="f8",  # The most that it may have now.
+    limit="f8",  # Its rate with nothing beside it.
     share="f8",  # While rates are found: its new rate, or RISING.
     first_use="u4",
     end_use="u4",
+    holder="i4",  # The resource that holds it to its rate, or NONE if it is at its limit.
+    narrowest="i4",  # The resource that it is nearest to filling then.
     listed="?",  # Whether it is in `rising`.
     attached="?",  # Whether its resources list it.
     sending="?",
-    paced="?",  # Whether it is in a crowd.
     switched="?",  # Whether it is in `switched`.
     routes="u4",  # How many it stands for: one, unless its message is sprayed.
     timer="u4",
+    connection="u4",
     left="f8",  # The bytes that it had still to send
     since="i8",  # at this time.
-    limit="f8",  # The most that it can ever have.
+    held_since="i8",  # The time up to which its trail is written.
     latency="i8",
-    connection="u4",
 )
 """One route of a connection, with that route's part of the piece that is being sent."""
 
-RUN = record(
-    **RUN_FIELDS,
-    first_flow="u4",
-    end_flow="u4",
-    # The rest is for a crowd.
-    paced="?",
-    dense="?",  # Whether its members have so many messages that they all end at about the same time.
-    due="?",  # Whether it is in `due`.
-    least_time="i8",
-    started="i8",
-    soonest_tick="i8",
+TRAIL = record(
+    full_since="i8",
+    leader="u4",
+    on_links="f4",
+    on_hbm="f4",
+    on_chips="f4",
+    link="i4",
+    stretch="f4",  # How long `link` held it without a break.
+    latest_link="i4",
+    latest_stretch="f4",
 )
+"""What led up to a timer's event. See `trails.py`, and `Holds` for the fields."""
+
+RUN = record(first_member="i8", patience="i8")
+"""`patience` is for a dense exchange: how old a step must be before it ends for a member that joins.
+Any other run has NONE."""
 
 HEAP = record(level="f8", resource="u4")
-BACKLOG = record(bytes="f8", messages="f8", pace="f8")
-"""What a crowd has left for a resource, which takes `pace` seconds a byte."""
 
 
 class Tables(NamedTuple):
     state: Table
     calendar: Calendar
+    trails: Table
+    """One for each timer."""
     resources: Table
-    backlogs: Table
+    backgrounds: Table
     users: Table
     uses: Table
     flows: Table
     connections: Table
     legs: Ints
     pieces: Table
-    waiters: Ints
     gates: Table
     members: Table
+    starts: Ints
+    """When each member of a dense exchange joined it, or NONE."""
     runs: Table
     heap: Table
     changes: Table
@@ -102,8 +123,5 @@ class Tables(NamedTuple):
     touched: Ints
     """The resources of those."""
     tied: Ints
-    crowds: Ints
-    due: Ints
-    """Crowds that are at a tick."""
     started: Ints
     finished: Ints

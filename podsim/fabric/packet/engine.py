@@ -85,7 +85,7 @@ def _change_stage(tables: Tables, timer: Row) -> None:
         run = tables.runs[member.run]
         if run.first_stream != NONE:
             senders.start_stream(tables, tables.senders[run.first_stream + timer.owner - run.first_member])
-        moving.join(tables, member)
+        moving.enter(tables, member.gate)
     for connection in listed(tables.started):
         senders.start_piece(tables, tables.connections[connection])
     tables.started[0] = 0

@@ -63,21 +63,21 @@ class PacketFabric(StagedFabric):
             changes=np.empty(2 * len(links) + CHANGES_A_BATCH, CHANGE),
             **self.empty_tables(),
         )
-        self._new_timers(tables.LINK_FREE, 0, len(links))
-        self._new_timers(tables.PACKET_IN, 0, len(links))
+        self.new_timers(tables.LINK_FREE, 0, len(links))
+        self.new_timers(tables.PACKET_IN, 0, len(links))
         for own, kind in (
             (self.tables.packet_wires, tables.PACKET_DUE),
             (self.tables.credit_wires, tables.CREDIT_DUE),
         ):
             own["start"], own["room"] = FIRST_ROOM * np.arange(count), FIRST_ROOM
-            own["timer"] = self._new_timers(kind, 0, count)
+            own["timer"] = self.new_timers(kind, 0, count)
         self._add_channels(self.policy.channels)
 
     def open(self, traffic: Traffic, least_time: int) -> int:
         self.runs_of[traffic] += 1
         return super().open(traffic, least_time)
 
-    def write(self, traffic: Traffic, least_time: int) -> Rows:
+    def write(self, traffic: Traffic) -> Rows:
         routes, are_shifted = packing.routes_of(traffic), bool(traffic.stream and traffic.stream.is_shared)
         needed = self.policy.needed(routes, are_shifted)
         check_enough(self.topology, self.settings.virtual_channels, needed)
@@ -165,8 +165,3 @@ class PacketFabric(StagedFabric):
         starts = starts_of(1 + inputs[wiring.source])
         links["first_turn"] = starts[:-1]
         return np.zeros(starts[-1], np.int64)
-
-    def _new_timers(self, kind: int, first_owner: int, count: int) -> Ints:
-        first = self.reserve(Rows(timers=count)).timers
-        packing.new_timers(self.tables.calendar.timers[first:], kind, first_owner, count)
-        return first + np.arange(count)

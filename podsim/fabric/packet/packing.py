@@ -1,7 +1,5 @@
 """Writing one run of some traffic into the packet engine's tables."""
 
-from typing import NamedTuple, Self
-
 import numpy as np
 
 from podsim.arrays import NONE, Ints
@@ -9,25 +7,9 @@ from podsim.clock import TICKS
 from podsim.compiled import Table, kernel
 from podsim.fabric.packet.tables import FLOW_DUE, STREAM_DUE, Tables
 from podsim.fabric.stages.tables import Rows
-from podsim.fabric.stages.writing import rows_for, write_run
+from podsim.fabric.stages.writing import Staged, rows_for, write_run, write_timers
 from podsim.network import Routes, Topology
-from podsim.network.traffic import Connections, Pieces, Stream, Traffic
-
-
-class Packed(NamedTuple):
-    """Traffic as the shared kernel takes it. Packets are never sampled, so there are no waiters."""
-
-    chips: Ints
-    connections: Connections
-    pieces: Pieces
-    waiter_starts: Ints
-    waiters: Ints
-
-    @classmethod
-    def of(cls, traffic: Traffic) -> Self:
-        return cls(
-            traffic.chips, traffic.connections, traffic.pieces, np.empty(0, np.int64), np.empty(0, np.int32)
-        )
+from podsim.network.traffic import Stream, Traffic
 
 
 def routes_of(traffic: Traffic) -> Routes:
@@ -35,7 +17,7 @@ def routes_of(traffic: Traffic) -> Routes:
 
 
 def rows(traffic: Traffic) -> Rows:
-    shared, routes = rows_for(Packed.of(traffic)), routes_of(traffic)
+    shared, routes = rows_for(Staged.of(traffic)), routes_of(traffic)
     streams = len(traffic.chips) if traffic.stream else 0
     return shared._replace(
         flows=shared.flows + streams,
@@ -47,7 +29,7 @@ def rows(traffic: Traffic) -> Rows:
 
 def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, lanes: Ints, tally: int) -> None:
     """`lanes` has a count for each route, and `tally` is the row of `carried` for this traffic."""
-    first_timer = _write_run(tables, Packed.of(traffic), at)
+    first_timer = _write_run(tables, Staged.of(traffic), at)
     routes = routes_of(traffic)
     starts = at.uses + routes.starts[:-1] + 2 * np.arange(len(lanes))
     _write_ports(tables.ports, routes, starts, lanes, topology.wiring.first, topology.wiring.source)
@@ -55,18 +37,13 @@ def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, lanes:
     senders = tables.senders[at.flows : at.flows + (len(traffic.chips) if traffic.stream else len(lanes))]
     senders["tally"], senders["timer"] = tally, first_timer + np.arange(len(senders))
     kind = STREAM_DUE if traffic.stream else FLOW_DUE
-    new_timers(tables.calendar.timers[first_timer:], kind, at.flows, len(senders))
+    write_timers(tables.calendar.timers[first_timer:][: len(senders)], kind, at.flows)
     tables.runs["first_stream"][at.runs] = at.flows if traffic.stream else NONE
     if traffic.stream:
         _write_streams(tables, senders, traffic.chips, traffic.stream, at, starts)
     else:
         _write_flows(tables, senders, traffic, at, lanes)
         senders["route"] = starts
-
-
-def new_timers(timers: Table, kind: int, first_owner: int, count: int) -> None:
-    timers = timers[:count]
-    timers["slot"], timers["kind"], timers["owner"] = NONE, kind, first_owner + np.arange(count)
 
 
 def _write_flows(tables: Tables, flows: Table, traffic: Traffic, at: Rows, lanes: Ints) -> None:
@@ -89,6 +66,7 @@ def _write_streams(
 ) -> None:
     """`starts` has each route's place in `ports`."""
     run = tables.runs[at.runs]
+    run["first_member"] = at.members
     run["message_bytes"], run["slot_time"], run["duration"] = stream.size, stream.slot_time, stream.duration
     streams["is_stream"], streams["chip"], streams["owner"] = True, chips, at.members + np.arange(len(chips))
     streams["first_message"] = at.messages + stream.starts[:-1]
@@ -103,8 +81,8 @@ def _write_streams(
 
 
 @kernel
-def _write_run(tables: Tables, traffic: Packed, at: Rows) -> int:
-    return write_run(tables, traffic, at, NONE)
+def _write_run(tables: Tables, traffic: Staged, at: Rows) -> int:
+    return write_run(tables, traffic, at)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from podsim.arrays import Ints
 from podsim.compiled import Table, record
 from podsim.fabric.calendar import Calendar
-from podsim.fabric.stages.tables import OWN_KINDS, RUN_FIELDS
+from podsim.fabric.stages.tables import OWN_KINDS
 
 # The timers of links, packets, flows, streams and the two kinds of wire. Link i has timer i, and after all of
 # those comes one for each link's packet that is still coming in.
@@ -22,7 +22,6 @@ STATE = record(
     packets_used="i8",  # The rows of `packets` that have ever been used,
     free_packet="i8",  # and the first of those that are free again.
     is_short="?",  # Whether that table, or a wire, is full.
-    runs_under_way="i8",
     changes="i8",  # How many rows of `changes` are filled.
     effort="i8",  # Events since Python last had a turn.
 )
@@ -113,7 +112,7 @@ MESSAGE = record(slot="u4", route="u4", receiver="u4", latency="f4")
 DELIVERY = record(packets_left="i8", time="i8")
 """A piece's, on its present leg."""
 
-RUN = record(**RUN_FIELDS, first_stream="i4", message_bytes="i8", slot_time="f8", duration="i8")
+RUN = record(first_member="i4", first_stream="i4", message_bytes="i8", slot_time="f8", duration="i8")
 
 
 class Tables(NamedTuple):
@@ -146,7 +145,6 @@ class Tables(NamedTuple):
     connections: Table
     legs: Ints
     pieces: Table
-    waiters: Ints
     gates: Table
     members: Table
     runs: Table

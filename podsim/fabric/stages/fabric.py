@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from podsim.arrays import Ints
 from podsim.compiled import Table
 from podsim.fabric.recording import Recorder
 from podsim.fabric.stages.moving import set_joins
 from podsim.fabric.stages.tables import PAUSED, Rows, Tables
+from podsim.fabric.stages.writing import write_timers
 from podsim.fabric.usage import Usage
 from podsim.network.traffic import Traffic
 
@@ -29,39 +31,44 @@ class StagedFabric(ABC):
         self.on_pause, self.recorder = on_pause, Recorder(links)
         self.filled = Rows()
         self.traffic: list[Traffic] = []
-        self.first_members: list[int] = []
+        self.rows: list[Rows] = []
+        """The first of each run."""
         self.run_of_member: list[int] = []
         self.closed: dict[Traffic, list[int]] = defaultdict(list)
 
     @abstractmethod
-    def write(self, traffic: Traffic, least_time: int) -> Rows:
+    def write(self, traffic: Traffic) -> Rows:
         """Write a new run into the rows that `reserve` gives, and return those."""
 
     @abstractmethod
     def run_until(self, until: int) -> int:
         """Run the engine. Returns a time as `advance` does, or PAUSED."""
 
+    @property
+    def now(self) -> int:
+        return int(self.tables.calendar.clock["now"][0])
+
     def open(self, traffic: Traffic, least_time: int) -> int:
         if closed := self.closed[traffic]:
             return closed.pop()
-        at = self.write(traffic, least_time)
+        at = self.write(traffic)
         self.traffic.append(traffic)
-        self.first_members.append(at.members)
+        self.rows.append(at)
         self.run_of_member += [at.runs] * len(traffic.chips)
         return at.runs
 
     def join(self, run: int, members: list[int], time: int) -> None:
-        timers = self.tables.members["timer"][np.add(members, self.first_members[run])]
+        timers = self.tables.members["timer"][np.add(members, self.rows[run].members)]
         set_joins(self.tables.calendar, timers, time)
 
     def advance(self, until: int) -> tuple[int, list[tuple[int, int]]]:
         while (time := self.run_until(until)) == PAUSED:
             self._record()
-            self.on_pause(int(self.tables.calendar.clock["now"][0]))
+            self.on_pause(self.now)
         finished = self.tables.finished
         members, finished[0] = finished[1 : finished[0] + 1].tolist(), 0
         runs = [self.run_of_member[member] for member in members]
-        return int(time), [(run, at - self.first_members[run]) for run, at in zip(runs, members, strict=True)]
+        return int(time), [(run, at - self.rows[run].members) for run, at in zip(runs, members, strict=True)]
 
     def close(self, run: int) -> None:
         self.closed[self.traffic[run]].append(run)
@@ -81,6 +88,12 @@ class StagedFabric(ABC):
         calendar = old.calendar._replace(timers=at_least(old.calendar.timers, self.filled.timers))
         self.tables = old._replace(calendar=calendar, **grown)
         return at
+
+    def new_timers(self, kind: int, first_owner: int, count: int) -> Ints:
+        """Add some timers of one kind, and return their numbers."""
+        first = self.reserve(Rows(timers=count)).timers
+        write_timers(self.tables.calendar.timers[first : first + count], kind, first_owner)
+        return first + np.arange(count)
 
     @classmethod
     def empty_tables(cls) -> dict[str, Any]:

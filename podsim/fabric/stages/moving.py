@@ -18,15 +18,6 @@ def set_joins(events: Calendar, timers: Ints, time: int) -> None:
 
 
 @hot
-def join(tables: Tables, member: Row) -> None:
-    run = tables.runs[member.run]
-    run.joined += 1
-    if run.joined == 1:
-        tables.state[0].runs_under_way += 1
-    enter(tables, member.gate)
-
-
-@hot
 def enter(tables: Tables, index: int) -> None:
     """A member starts a stage, and any after it that bring it nothing more."""
     while index != NONE:
@@ -62,8 +53,6 @@ def arrive(tables: Tables, index: int) -> None:
         else:
             _enqueue(tables, gate, index)
     enter(tables, _count(tables, gate))
-    for member in tables.waiters[piece.first_waiter : piece.end_waiter]:
-        _count(tables, tables.gates[piece.gates + member])
 
 
 @hot
@@ -86,12 +75,6 @@ def count_for_member(tables: Tables, index: int) -> None:
         return
     member.counted = 0
     push(tables.finished, index)
-    run = tables.runs[member.run]
-    run.finished += 1
-    if run.finished == run.members:
-        run.joined = run.finished = 0
-        tables.state[0].runs_under_way -= 1
-        calendar.cancel(tables.calendar, run.timer)
 
 
 @hot

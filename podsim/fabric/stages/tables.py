@@ -36,8 +36,6 @@ PIECE = record(
     next="i4",  # The piece behind it in a queue.
     sibling="i4",  # The next that starts at the same gate.
     timer="u4",
-    first_waiter="u4",  # The other members that wait for it, if it stands for several messages.
-    end_waiter="u4",
 )
 
 GATE = record(
@@ -58,11 +56,7 @@ MEMBER = record(
     run="i4",
     gate="i4",  # That of the first stage.
     timer="u4",
-    estimate="f8",  # For the link model's own use.
 )
-
-RUN_FIELDS = {"first_member": "i4", "members": "i4", "joined": "i4", "finished": "i4", "timer": "u4"}
-"""Those of one run of some traffic. The counters return to where they began, so it can be run again."""
 
 
 class Rows(NamedTuple):
@@ -76,7 +70,6 @@ class Rows(NamedTuple):
     uses: int = 0
     legs: int = 0
     pieces: int = 0
-    waiters: int = 0
     messages: int = 0
     timers: int = 0
 
@@ -86,7 +79,6 @@ GROWING: dict[str, tuple[Any, str, int]] = {
     "connections": (CONNECTION, "connections", 1),
     "legs": ("u4", "legs", 1),
     "pieces": (PIECE, "pieces", 1),
-    "waiters": ("u4", "waiters", 1),
     "gates": (GATE, "gates", 1),
     "members": (MEMBER, "members", 1),
     # Lists, as `push` keeps them.

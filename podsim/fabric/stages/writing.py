@@ -1,17 +1,29 @@
 """Writing the members, stages and pieces of one run into tables whose rows from `at` on hold zeros."""
 
-from typing import Any
+from typing import NamedTuple, Self
 
-from podsim.arrays import NONE
-from podsim.compiled import Row, hot
+import numpy as np
+
+from podsim.arrays import NONE, Ints
+from podsim.compiled import Table, hot
 from podsim.fabric.stages.tables import ARRIVED, JOIN, Rows, Tables
-
-Packed = Any
-"""Traffic as a link model's kernel takes it, with its `chips`, `connections`, `pieces` and `waiters`."""
+from podsim.network.traffic import Connections, Pieces, Traffic
 
 
-def rows_for(traffic: Packed) -> Rows:
-    """A run has a timer, and then one for each member, each piece and each flow."""
+class Staged(NamedTuple):
+    """The part of some `Traffic` that a kernel can take."""
+
+    chips: Ints
+    connections: Connections
+    pieces: Pieces
+
+    @classmethod
+    def of(cls, traffic: Traffic) -> Self:
+        return cls(traffic.chips, traffic.connections, traffic.pieces)
+
+
+def rows_for(traffic: Staged) -> Rows:
+    """A run has a timer for each member, each piece and each flow."""
     members, flows, pieces = len(traffic.chips), len(traffic.connections.rates), len(traffic.pieces.sizes)
     return Rows(
         runs=1,
@@ -21,21 +33,22 @@ def rows_for(traffic: Packed) -> Rows:
         flows=flows,
         legs=len(traffic.pieces.legs),
         pieces=pieces,
-        waiters=len(traffic.waiters),
-        timers=1 + members + pieces + flows,
+        timers=members + pieces + flows,
     )
 
 
 @hot
-def write_run(tables: Tables, traffic: Packed, at: Rows, kind: int) -> int:
-    """All but its flows. `kind` is that of the run's own timer. Returns the first timer for the flows."""
-    run = tables.runs[at.runs]
-    run.first_member, run.members = at.members, len(traffic.chips)
-    run.timer = new_timer(tables, at.timers, kind, at.runs)
-    _write_members(tables, traffic, at, at.timers + 1)
+def write_run(tables: Tables, traffic: Staged, at: Rows) -> int:
+    """All but its flows. Returns the first timer for those."""
+    members = len(traffic.chips)
+    _write_members(tables, traffic, at, at.timers)
     _write_connections(tables, traffic, at)
-    _write_pieces(tables, traffic, at, at.timers + 1 + run.members)
-    return int(at.timers + 1 + run.members + len(traffic.pieces.sizes))
+    _write_pieces(tables, traffic, at, at.timers + members)
+    return int(at.timers + members + len(traffic.pieces.sizes))
+
+
+def write_timers(timers: Table, kind: int, first_owner: int) -> None:
+    timers["slot"], timers["kind"], timers["owner"] = NONE, kind, first_owner + np.arange(len(timers))
 
 
 @hot
@@ -46,7 +59,7 @@ def new_timer(tables: Tables, index: int, kind: int, owner: int) -> int:
 
 
 @hot
-def _write_members(tables: Tables, traffic: Packed, at: Rows, first_timer: int) -> None:
+def _write_members(tables: Tables, traffic: Staged, at: Rows, first_timer: int) -> None:
     members, stages = len(traffic.chips), traffic.pieces.stage_count
     for number in range(members):
         member = tables.members[at.members + number]
@@ -60,7 +73,7 @@ def _write_members(tables: Tables, traffic: Packed, at: Rows, first_timer: int) 
 
 
 @hot
-def _write_connections(tables: Tables, traffic: Packed, at: Rows) -> None:
+def _write_connections(tables: Tables, traffic: Staged, at: Rows) -> None:
     sources, targets, routes, _, _ = traffic.connections
     for number in range(len(sources)):
         connection = tables.connections[at.connections + number]
@@ -70,7 +83,7 @@ def _write_connections(tables: Tables, traffic: Packed, at: Rows) -> None:
 
 
 @hot
-def _write_pieces(tables: Tables, traffic: Packed, at: Rows, first_timer: int) -> None:
+def _write_pieces(tables: Tables, traffic: Staged, at: Rows, first_timer: int) -> None:
     stages, first, steps, sizes, legs, _ = traffic.pieces
     for leg, connection in enumerate(legs):
         tables.legs[at.legs + leg] = at.connections + connection
@@ -86,14 +99,3 @@ def _write_pieces(tables: Tables, traffic: Packed, at: Rows, first_timer: int) -
         for connection in tables.legs[piece.first_leg : piece.end_leg]:
             tables.members[tables.connections[connection].source].expected += 1
             tables.gates[piece.gates + tables.connections[connection].target].expected += 1
-        if len(traffic.waiter_starts):
-            _write_waiters(tables, traffic, at, piece, number)
-
-
-@hot
-def _write_waiters(tables: Tables, traffic: Packed, at: Rows, piece: Row, number: int) -> None:
-    piece.first_waiter = at.waiters + traffic.waiter_starts[number]
-    piece.end_waiter = at.waiters + traffic.waiter_starts[number + 1]
-    for place in range(piece.first_waiter, piece.end_waiter):
-        tables.waiters[place] = at.members + traffic.waiters[place - at.waiters]
-        tables.gates[piece.gates + tables.waiters[place]].expected += 1

@@ -46,11 +46,11 @@ function startsOf(lengths) {
   return starts;
 }
 
-// A time of the run as it was simulated, without the copies of the first `loops` folded loops.
+// A time of the run as it was simulated, without the copies of the first `loops` loops in `copied`.
 // `onCopies` is told how many rounds of each were taken out.
-function simulated(time, loops = usage.copied.length, onCopies = () => {}) {
+function simulated(time, copied, loops = copied.length, onCopies = () => {}) {
   for (let loop = loops - 1; loop >= 0; loop--) {
-    const [start, period, most] = usage.copied[loop];
+    const [start, period, most] = copied[loop];
     const copies = clamp(Math.floor((time - start) / period), 0, most);
     onCopies(loop, copies);
     time -= copies * period;
@@ -62,16 +62,16 @@ const frameCount = usage.edges.length - 1;
 const frameOf = (simulatedTime) => clamp(countUpTo(usage.edges, simulatedTime) - 1, 0, frameCount - 1);
 
 // From a value for each frame, the function that gives its integral up to any time of the run.
-function integral(values) {
+function integral(values, copied) {
   const sums = startsOf(Float64Array.from(values, (value, at) => value * (usage.edges[at + 1] - usage.edges[at])));
   const rounds = [];
   function upTo(time) {
     let sum = 0;
-    time = simulated(time, rounds.length, (loop, copies) => (sum += copies * rounds[loop]));
+    time = simulated(time, copied, rounds.length, (loop, copies) => (sum += copies * rounds[loop]));
     const frame = frameOf(time);
     return sum + sums[frame] + values[frame] * (time - usage.edges[frame]);
   }
-  for (const [start, period] of usage.copied) rounds.push(upTo(start + period) - upTo(start));
+  for (const [start, period] of copied) rounds.push(upTo(start + period) - upTo(start));
   return upTo;
 }
 
@@ -83,7 +83,7 @@ const causeOf = (part) => path.causes[path.cause[part]];
 function remembering(compute) {
   let [last, value] = [null, null];
   return (...given) => {
-    if (!last || given.some((each, at) => each !== last[at])) [last, value] = [given, compute(...given)];
+    if (given.length !== last?.length || given.some((each, at) => each !== last[at])) [last, value] = [given, compute(...given)];
     return value;
   };
 }

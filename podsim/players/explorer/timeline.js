@@ -35,8 +35,11 @@ run.timeline.lanes.forEach((lane, at, all) => {
 });
 timeCanvas.style.height = `${rowsEnd + AXIS_HEIGHT}px`;
 
-const axisIntegrals = usage.means.map(integral);
-const linkIntegral = remembering((link) => integral(Float32Array.from(levelsOf(link), (level) => level / usage.full)));
+const axisIntegrals = usage.means.map((mean) => {
+  const terms = mean.map((values, list) => integral(values, usage.copied[list]));
+  return (time) => terms.reduce((sum, upTo) => sum + upTo(time), 0);
+});
+const linkIntegral = remembering((link) => integral(Float32Array.from(levelsOf(link), (level) => level / usage.full), usage.copied[listOf(link)]));
 
 const plotWidth = () => timeCanvas.clientWidth - MARGIN;
 const windowLength = () => state.window[1] - state.window[0];

@@ -20,20 +20,22 @@ const bytesOf = remembering((operation) => {
   return bytes;
 });
 
+const listOf = (link) => usage.lists[usage.curves[link]];
 const levelsOf = (link) => usage.levels.subarray(usage.curves[link] * frameCount, (usage.curves[link] + 1) * frameCount);
 
-// Each link's utilisation: over the run, while the operation ran, or in one frame. Use in a frame is not
+// Each link's utilisation: over the run, while the operation ran, or at one time. Use at a time is not
 // kept by operation, so there the operation only picks the links.
-const sharesFor = remembering((operation, frame) => {
+const sharesFor = remembering((operation, ...frames) => {
   const [bytes, shares] = [bytesOf(operation), new Float32Array(linkCount)];
   const seconds = operation === null ? run.time / TICKS : operations[operation].seconds;
   for (let link = 0; link < linkCount; link++) {
     if (!bytes[link]) continue;
-    shares[link] = frame === null ? shareOf(bytes[link], link, seconds) : usage.levels[usage.curves[link] * frameCount + frame] / usage.full;
+    shares[link] = frames.length ? usage.levels[usage.curves[link] * frameCount + frames[listOf(link)]] / usage.full : shareOf(bytes[link], link, seconds);
   }
   return shares;
 });
-const shownShares = () => sharesFor(state.operation, state.time === null ? null : frameOf(simulated(state.time)));
+const framesAt = (time) => (time === null ? [] : usage.copied.map((copied) => frameOf(simulated(time, copied))));
+const shownShares = () => sharesFor(state.operation, ...framesAt(state.time));
 
 // The share at the top of the colour scale. It stays put while time moves.
 function topShare() {

@@ -19,7 +19,8 @@ def usage_data(use: LinkUse) -> dict[str, Any]:
     count, links = len(usage.starts) - 1, np.arange(len(use.wiring))
     # One more curve stands for the links that have none.
     curves = np.minimum(links if history.link_curves is None else history.link_curves, count)
-    end = history.time - sum(period * copies for _, period, copies in history.copied)
+    end = history.time - min(sum(period * copies for _, period, copies in own) for own in history.copied)
+    lists = np.append(np.zeros(count, int) if history.curve_copies is None else history.curve_copies, 0)
     frames = min(MOST_FRAMES, MOST_CELLS // (count + 1))
     while True:
         edges = _edges(usage, max(1, end), frames)
@@ -30,14 +31,17 @@ def usage_data(use: LinkUse) -> dict[str, Any]:
         frames = int(0.9 * len(edges) * MOST_BYTES / size_of(levels))
     wiring, working = use.wiring, use.wiring.bandwidth > 0
     members = [curves[working & (wiring.kind == kind)] for kind in range(len(wiring.kinds))]
-    means = [np.bincount(own, minlength=count + 1) @ shares / max(1, len(own)) for own in members]
+    weights = [np.bincount(own, minlength=count + 1) / max(1, len(own)) for own in members]
+    # An axis's mean is a sum, with a term for the curves of each list of copies.
+    means = [[(own * (lists == number)) @ shares for number in range(len(history.copied))] for own in weights]
     return {
         "full": FULL,
         "copied": history.copied,
         "edges": pack(edges, "float64", steps=True),
         "curves": pack(curves, "int32", steps=True),
+        "lists": pack(lists, "int32", steps=True),
         "levels": levels,
-        "means": [pack(mean, "float32") for mean in means],
+        "means": [[pack(term, "float32") for term in mean] for mean in means],
     }
 
 

@@ -1,0 +1,71 @@
+"""Recording what held each chip's part in a transfer.
+
+Every event has a cause: a chip joins, a piece leaves, or a piece arrives. A piece that an event sets off
+inherits that event's trail, and adds the time for which each resource then holds it. So when a chip
+finishes, the trail of that event covers the whole chain of pieces that it waited for.
+"""
+
+from podsim.arrays import NONE
+from podsim.clock import NEVER
+from podsim.compiled import Row, hot
+from podsim.fabric import calendar
+from podsim.fabric.flow.tables import Tables
+
+
+@hot
+def begin(trail: Row, leader: int) -> None:
+    trail.leader, trail.full_since, trail.link, trail.latest_link = leader, NEVER, NONE, NONE
+    trail.on_links = trail.on_hbm = trail.on_chips = trail.stretch = trail.latest_stretch = 0
+
+
+@hot
+def hold(tables: Tables, flow: Row, holder: int) -> None:
+    """From now on, `holder` sets a flow's rate. With NONE, it is at its own limit."""
+    if holder != flow.holder:
+        _catch_up(tables, flow)
+        flow.holder = holder
+
+
+@hot
+def end(tables: Tables, flow: Row) -> None:
+    """A flow has sent its part of a piece."""
+    _catch_up(tables, flow)
+    resource = flow.narrowest if flow.holder == NONE else flow.holder
+    note_full(tables.trails[flow.timer], tables.resources[resource].full_since)
+
+
+@hot
+def note_full(trail: Row, since: int) -> None:
+    if since != NONE:
+        trail.full_since = min(trail.full_since, since)
+
+
+@hot
+def add(tables: Tables, trail: Row, holder: int, ticks: float) -> None:
+    if holder >= tables.state[0].links:
+        trail.on_hbm += ticks
+    else:
+        trail.on_links += ticks
+        trail.latest_stretch = ticks + (trail.latest_stretch if holder == trail.latest_link else 0)
+        trail.latest_link = holder
+        if trail.latest_stretch > trail.stretch:
+            trail.link, trail.stretch = holder, trail.latest_stretch
+
+
+@hot
+def _catch_up(tables: Tables, flow: Row) -> None:
+    now, trail = calendar.now(tables.calendar), tables.trails[flow.timer]
+    ticks, flow.held_since = now - flow.held_since, now
+    if ticks and flow.holder != NONE:
+        add(tables, trail, flow.holder, ticks)
+    elif ticks:
+        # At its limit, a message waits for its link while that sends, and for its chips while it is idle.
+        # A kernel has no link, and waits for nothing but itself.
+        narrowest = tables.resources[flow.narrowest]
+        busy = (
+            1 - narrowest.recorded_spare / narrowest.capacity
+            if flow.narrowest < tables.state[0].links
+            else 0.0
+        )
+        add(tables, trail, flow.narrowest, ticks * busy)
+        trail.on_chips += ticks * (1 - busy)

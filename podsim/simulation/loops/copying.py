@@ -1,0 +1,141 @@
+"""Running a loop until it is known to repeat, and then leaving out the copies."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from podsim.arrays import NONE
+from podsim.clock import TICKS, check_span
+from podsim.program import Program, Repeat, Section, Work
+from podsim.simulation.events import Clock
+from podsim.simulation.log import Log, Scope
+from podsim.simulation.loops.parts import Parts, find_parts
+from podsim.simulation.loops.rounds import Cycles, Rounds
+from podsim.simulation.loops.sleeping import PartedLoop
+from podsim.simulation.loops.unfolding import Cut, Sleep
+
+
+class Loops:
+    """The loops of one run. `folds` lists inner loops before those that hold them."""
+
+    def __init__(self, env: Clock, log: Log) -> None:
+        self.env, self.log, self.symmetry = env, log, log.symmetry
+        self.folds: list[Cut | Sleep] = []
+        self.runs: dict[Repeat, list[Loop | SoloLoop]] = {}
+        self.entered: dict[tuple[Repeat, int], int] = defaultdict(int)
+        self.parts: dict[Repeat, Parts | None] = {}
+        self.yet_to_sleep = 0
+        """How many chips are on their way to a sleep. Their times are out by it, so nothing else may fold."""
+
+    def enter(self, repeat: Repeat, rank: int, scope: Scope, is_alone: bool) -> Loop | SoloLoop | None:
+        """The run of `repeat` that this chip now joins, or None if it is too short to fold.
+
+        `is_alone` says that the program can have nothing beside it.
+        """
+        if repeat.times < 3:
+            return None
+        runs, run = self.runs.setdefault(repeat, []), self.entered[repeat, rank]
+        if run == len(runs):
+            is_solo = is_alone and _only_computes(repeat.body)
+            runs.append((SoloLoop if is_solo else Loop)(self, repeat, scope))
+        self.entered[repeat, rank] = run + 1
+        return runs[run]
+
+    def parts_of(self, repeat: Repeat) -> Parts | None:
+        if repeat not in self.parts:
+            self.parts[repeat] = find_parts(repeat, self.log.binding)
+        return self.parts[repeat]
+
+
+class SoloLoop:
+    """One run of a loop in which chips only compute. Each chip's first round proves its period."""
+
+    def __init__(self, loops: Loops, repeat: Repeat, scope: Scope) -> None:
+        self.loops, self.copies = loops, repeat.times - 1
+        self.scope = scope._replace(rounds=(*scope.rounds, []))
+        self.unfinished = len(loops.symmetry.representatives_in(repeat.chips))
+        self.periods = np.full(len(loops.symmetry.chips), NONE)
+
+    def rest_after(self, rank: int, period: int) -> int:
+        """Note how long a chip's first round took, and return how long all its others take."""
+        check_span(period * self.copies / TICKS)
+        self.periods[self.loops.symmetry.chip_classes[rank]] = period
+        self.unfinished -= 1
+        if not self.unfinished:
+            self.loops.folds.append(
+                Sleep([self.scope.rounds[-1]], range(1), range(0), self.copies, self.periods)
+            )
+        return period * self.copies
+
+
+def _only_computes(program: Program) -> bool:
+    """Whether it is work in turn, on units that a chip has to itself."""
+    return all(
+        node.unit != "host"
+        if isinstance(node, Work)
+        else isinstance(node, Repeat | Section) and _only_computes(node.body)
+        for node in program
+    )
+
+
+class Loop:
+    """One run of a loop by all its chips. `times` drops when it folds."""
+
+    def __init__(self, loops: Loops, repeat: Repeat, scope: Scope) -> None:
+        self.loops, self.times, self.scope = loops, repeat.times, scope
+        ranks = np.sort(loops.symmetry.representatives_in(repeat.chips))
+        self.rounds, self.cycles = Rounds(ranks.tolist()), Cycles(np.zeros_like(ranks))
+        self.parted = PartedLoop(loops.log, loops.parts_of, repeat, self.rounds)
+        self.fold: Cut | Sleep | None = None
+
+    def end_round(self, rank: int, done: int, is_alone: bool) -> int:
+        """Note that a chip has done `done` rounds. Returns the ticks for which it must then sleep."""
+        env = self.loops.env
+        if self.rounds.note(rank, done, env, is_alone):
+            self._all_have_done(done)
+        if isinstance(fold := self.fold, Sleep) and done == fold.moved.stop:
+            self.loops.yet_to_sleep -= 1
+            return fold.copies * int(fold.periods[self.loops.symmetry.chip_classes[rank]])
+        return 0
+
+    def scope_of(self, done: int) -> Scope | None:
+        """That of a chip's next round, if it has one."""
+        if done == self.times:
+            return None
+        if done == len(self.rounds.spans):
+            self.rounds.spans.append([])
+        return self.scope._replace(rounds=(*self.scope.rounds, self.rounds.spans[done]))
+
+    def _all_have_done(self, done: int) -> None:
+        loops, env = self.loops, self.loops.env
+        if isinstance(self.fold, Cut) and done == self.fold.pattern.stop:
+            self.fold.stop = env.now
+            loops.folds.append(self.fold)
+        if self.fold or loops.yet_to_sleep:
+            return
+        fold = self.fold = self._cut(done) or self.parted.sleep(done, self.times, env)
+        if isinstance(fold, Cut):
+            env.skipped += fold.copies * fold.period
+            env.report(env.now)
+        elif fold:
+            check_span(fold.copies * int(fold.periods.max()) / TICKS)
+            loops.folds.append(fold)
+            loops.yet_to_sleep = len(self.rounds.ranks)
+        if fold:
+            self.times -= fold.copies * len(fold.pattern)
+
+    def _cut(self, done: int) -> Cut | None:
+        """Make the slowest chip's next rounds the pattern. No chip may leave the loop while they last."""
+        env, rounds = self.loops.env, self.rounds
+        if len(rounds.ranks) < len(self.loops.symmetry.chips):
+            return None
+        if not (found := self.cycles.find(rounds, rounds.first_alone, env)):
+            return None
+        cycle, periods = found
+        lead = max(len(rounds.spans), done + 1) if np.ptp(rounds.ends[done]) else done
+        if (copies := (self.times - lead - cycle) // cycle) < 1:
+            return None
+        pattern, sections = range(done, done + cycle), tuple(entry.index for entry in self.scope.sections)
+        return Cut(rounds.spans, pattern, copies, int(periods[0]), self.loops.log.count, sections, env.now)
