@@ -73,6 +73,13 @@ def test_a_broadcast_starts_at_the_first_of_each_group():
     assert broadcast("{{3,2,1}}") == {(3, 2): S, (2, 1): S}
 
 
+@pytest.mark.parametrize("root", [")", ", %root), has_dynamic_root=true"])
+def test_a_reduce_ends_at_the_first_of_each_group(root):
+    lines = f"""{X}%root = s32[1] constant({{0}})
+      %c = {SQUARE} collective-reduce(%x{root}, {GLOBAL}, replica_groups={{{{1,0}},{{2,3}}}}"""
+    assert loads(run(module(lines), RING | {"wrap": False})) == {(0, 1): S, (3, 2): S}
+
+
 @pytest.mark.parametrize(
     ("operands", "shape", "pairs", "slices", "expected"),
     [

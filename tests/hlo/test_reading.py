@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from hlo.texts import SQUARE, loop, module, run
+from hlo.texts import CONTRACT, SQUARE, SQUARE_FLOPS, loop, module, run, totals
 
 import podsim
 from podsim import InputError
@@ -112,3 +112,34 @@ podsim.from_jax(abs)"""
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "True\n"
     assert "pip install 'podsim[jax]'" in done.stderr
+
+
+def test_an_operand_may_be_an_element_of_a_tuple():
+    """Newer XLA writes `%state#2` where older XLA has a `get-tuple-element`."""
+    newer = re.sub(r"%x = \S+ get-tuple-element.*", "", loop()).replace("(%x, %x)", "(%state#2, %state#2)")
+    newer = newer.replace("(%i, ", "(%state#0, ")
+    assert totals(run(newer))["flops"] == 10 * SQUARE_FLOPS
+    assert run(newer).time == run(loop()).time
+
+    nested = f"""{X}%a = ({SQUARE}) tuple(%x)
+      %b = (({SQUARE})) tuple(%a)
+      %y = {SQUARE} dot(%b#0#0, %x), {CONTRACT}"""
+    assert totals(run(module(nested)))["flops"] == SQUARE_FLOPS
+    with pytest.raises(InputError, match="line 13: y is not a valid dot"):
+        run(module(nested.replace("#0#0", "#0#1")))
+
+
+@pytest.mark.parametrize(
+    ("newer", "older"),
+    [
+        ("exp2(%x)", "exponential(%x)"),
+        ("log2(%x)", "log(%x)"),
+        ("mulhi(%x, %x)", "multiply(%x, %x)"),
+        ("shuffle(%x), dimensions={0}, mode=rotate, shifts={1}", "reverse(%x), dimensions={0}"),
+        (f"dot-general(%x, %x), {CONTRACT}", f"dot(%x, %x), {CONTRACT}"),
+        (f"scaled-dot(%x, %x, %x, %x), {CONTRACT}", f"dot(%x, %x), {CONTRACT}"),
+    ],
+)
+def test_newer_opcodes_cost_as_their_older_kin(newer, older):
+    ours, kin = (run(module(f"{X}%y = {SQUARE} {each}")).record("y") for each in (newer, older))
+    assert ours.detail == kin.detail

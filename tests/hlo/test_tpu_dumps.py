@@ -104,3 +104,23 @@ def test_a_kernels_metadata_may_span_lines():
 "notes":"{{\\"block\\": 128}}"
 }}}}, metadata={{op_name="jit(step)/jvp(decoder)/while/body/pallas_call"}}"""  # noqa: E501
     assert rows(run_dump(entry, costs={"attend": "1 ms"})).time_s["decoder/pallas_call (attend.1)"] == 1e-3
+
+
+def test_the_marks_round_a_sparsecore_collective_cost_nothing():
+    gather = f"""
+    %gather {{
+      %s = {SHARD} parameter(0)
+      %flags = s32[32] parameter(1)
+      %ready = token[] parameter(2)
+      %mark = s32[32] custom-call(%flags), custom_call_target="Noop"
+      ROOT %g = {WHOLE} all-gather(%s), {ALL}, dimensions={{0}}
+    }}, execution_thread="sparsecore"
+    """
+    entry = f"""
+      %flags = s32[32] parameter(2)
+      %asked = s32[] custom-call(), custom_call_target="PrepareAsyncCallStart"
+      %ready = token[] custom-call(%asked), custom_call_target="PrepareAsyncCallDone"
+      %start = (({SHARD}, s32[32], token[]), {WHOLE}) async-start(%s, %flags, %ready), calls=%gather
+      %done = {WHOLE} async-done(%start)"""
+    result = run_dump(entry, gather)
+    assert (link_bytes(result), result.time) == (3 * S, run_dump(START + DONE).time)

@@ -14,9 +14,9 @@ from podsim.inputs.units import counted
 from podsim.steps.context import Context
 from podsim.workloads.hlo import groups, sends
 from podsim.workloads.hlo.syntax import Instruction, Module
-from podsim.workloads.hlo.values import COLLECTIVES
+from podsim.workloads.hlo.values import COLLECTIVES, ROOTED
 
-_MAY_SPAN_BOTH = ("all-gather", "all-reduce", "reduce-scatter")
+_MAY_SPAN_BOTH = ("all-gather", "all-reduce", "reduce-scatter", "collective-reduce")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class Devices:
         meaning = self._meaning(opcode, instruction, named)
         if named is None:
             listed = [np.arange(meaning.shape[1])[None]]
-        elif not _is_among(named, meaning.shape[1], may_omit=opcode == "collective-broadcast"):
+        elif not _is_among(named, meaning.shape[1], may_omit=opcode in ROOTED):
             raise groups.mismatch(text, self.count)
         return [meaning[:, ids].reshape(len(meaning) * len(ids), -1) for ids in listed]
 

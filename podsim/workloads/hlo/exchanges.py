@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from podsim.arrays import Bools, Ints
-from podsim.collectives import Kind
+from podsim.collectives import AnyKind, Kind
 from podsim.inputs.errors import InputError
 from podsim.program import Groups, Program, together
 from podsim.steps.devices import timed
@@ -17,7 +17,7 @@ from podsim.workloads.hlo import sends
 from podsim.workloads.hlo.devices import Devices, by_slice
 from podsim.workloads.hlo.ragged import RAGGED, RaggedSizes
 from podsim.workloads.hlo.shapes import numbers
-from podsim.workloads.hlo.values import Value
+from podsim.workloads.hlo.values import ROOTED, Value
 
 _BETWEEN_SLICES = {
     "ALL_REDUCE": "all-reduce",
@@ -50,18 +50,19 @@ class Exchanges:
     def sharded_bytes(self, value: Value) -> int:
         """The whole of what an all-gather gathers, or a reduce-scatter scatters. 0 for anything else."""
         whole = {"all-gather": value.results, "reduce-scatter": value.operands}.get(value.opcode, [])
-        return sum(each.array.bytes for each in whole) + self.scattered.get(value, 0)
+        return _bytes(whole) + self.scattered.get(value, 0)
 
     def _among(self, value: Value, opcode: str, ranks: Ints, name: str) -> Program:
         return tuple(map(timed, self._collectives(value, opcode, ranks, name)))
 
     def _collectives(self, value: Value, opcode: str, ranks: Ints, name: str) -> Program:
-        context, size = self.context, sum(operand.array.bytes for operand in value.operands)
-        group = self._group(ranks, in_order=opcode in (RAGGED, "collective-broadcast"))
+        has_roots = value.instruction.get("has_dynamic_root") == "true"  # Its last operand is then no data.
+        context, size = self.context, _bytes(value.operands[: -1 if has_roots else None])
+        group = self._group(ranks, in_order=opcode in (RAGGED, *ROOTED))
         if opcode in ("all-to-all", RAGGED):
             return (context.all_to_all(self.ragged.sent.get(value, size), group, name),)
-        if opcode == "collective-broadcast":
-            return (context.collective("broadcast", size, group, name),)
+        if opcode in ROOTED:
+            return (context.collective(cast(AnyKind, ROOTED[opcode]), size, group, name),)
         scattered = self.scattered.get(value, 0)
         whole = size * group.size if opcode == "all-gather" else size
         kind = cast(Kind, opcode.replace("-", "_"))
@@ -124,6 +125,10 @@ class Exchanges:
         return None
 
 
+def _bytes(values: list[Value]) -> int:
+    return sum(each.array.bytes for each in values)
+
+
 def _label(ranks: Ints) -> str:
     count, size = ranks.shape
     stride = ranks[0, 1] - ranks[0, 0] if size > 1 and count > 1 else 0
@@ -146,7 +151,7 @@ def _slice_bytes(permute: Value) -> list[int]:
     """What each device sends: its operands or, in the form that works in place, each of some slices."""
     listed = re.search(r"slice_sizes=\{(.*?\})\s*\}", permute.instruction.attributes)
     if not listed:
-        return [sum(operand.array.bytes for operand in permute.operands)]
+        return [_bytes(permute.operands)]
     buffers = [each.array for each in permute.operands[: len(permute.results)]]
     elements = [math.prod(numbers(sides)) for sides in re.findall(r"\{[^{}]*\}", listed[1])]
     counts = np.reshape(elements, (len(buffers), -1))

@@ -12,12 +12,14 @@ from podsim.workloads.hlo.syntax import MALFORMED, Computation, Instruction, Mod
 from podsim.workloads.hlo.values import COLLECTIVES, Call, Flat, Fusion, Value
 
 SHARDING_CALLS = r"Sharding$|SPMD|xla\.sdy\."
-# Hints to the compiler, and calls that only name or reserve memory.
+# Hints to the compiler, calls that only name or reserve memory, and the marks round a SparseCore's work.
 _FREE_CALLS = re.compile(
     rf"{SHARDING_CALLS}|X64(Combine|Split)"
     "|(AssumeGatherIndicesInBound|LayoutConstraint|AllocateBuffer|ConcatBitcast)$"
+    "|(Noop|PrepareAsyncCallStart|PrepareAsyncCallDone)$"
 )
 _CALLS_AS_OPCODES = {"MoveToHost": "to-host", "MoveToDevice": "to-device", "TopK": "topk"}
+_DOTS = ("dot-general", "scaled-dot")  # Their further operands are the scales of blocks.
 
 Tree = Any
 """A value, or tuples of them."""
@@ -70,7 +72,7 @@ class _Flattener:
         return known[computation.root]
 
     def _evaluate(self, each: Instruction, operands: list[Tree], fusion: Fusion | None) -> Tree:
-        opcode = each.opcode
+        opcode = "dot" if each.opcode in _DOTS else each.opcode
         target = each.get("custom_call_target") if opcode == "custom-call" else ""
         if opcode == "tuple":
             return tuple(operands)

@@ -20,16 +20,17 @@ VIEWS = {
 }
 """A kernel does these as it reads, so each kernel that needs one repeats it."""
 
-_MOVES = "copy pad concatenate reverse gather dynamic-update-slice bitcast-convert real imag complex"
+_MOVES = "copy pad concatenate reverse shuffle gather dynamic-update-slice bitcast-convert real imag complex"
 _SIMPLE = """abs add and ceil clamp compare convert count-leading-zeros floor is-finite maximum minimum
-    multiply negate not or popcnt reduce-precision round-nearest-afz round-nearest-even select shift-left
-    shift-right-arithmetic shift-right-logical sign stochastic-convert subtract xor scatter"""
-_TRANSCENDENTAL = """acos acosh asin asinh atan2 atanh cbrt cosh cosine divide erf exponential
-    exponential-minus-one log log-plus-one logistic power remainder rsqrt sine sinh sqrt tan tanh"""
+    mulhi multiply negate not or popcnt reduce-precision round-nearest-afz round-nearest-even select
+    shift-left shift-right-arithmetic shift-right-logical sign stochastic-convert subtract xor scatter"""
+_TRANSCENDENTAL = """acos acosh asin asinh atan2 atanh cbrt cosh cosine divide erf exp2 exponential
+    exponential-minus-one log log2 log-plus-one logistic power remainder rsqrt sine sinh sqrt tan tanh"""
 
 VECTOR_OPS: dict[str, float] = {
     **dict.fromkeys([*VIEWS, *PRODUCTS, *_MOVES.split()], 0),
     **dict.fromkeys([*REDUCTIONS, *_SIMPLE.split()], 1),
+    "fma": 2,
     **dict.fromkeys(_TRANSCENDENTAL.split(), 4),  # Estimate: one special-function unit beside four ALUs.
     **dict.fromkeys(["rng", "rng-bit-generator"], 50),  # Estimate: Threefry's 20 rounds of 5, for two words.
 }

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from podsim.inputs.errors import InputError, brief
 from podsim.workloads.hlo.shapes import ARRAY, MAX_NESTING, Shape, numbers, parse_shape
@@ -25,7 +26,7 @@ _TYPE_AND_OPCODE = re.compile(r"(.*?[\]})])\s+([a-z][\w-]*)\(", re.DOTALL)
 # Up to the closing bracket. Operands may have their types beside them, and those nest.
 _OPERANDS = re.compile("(" + r"(?:[^()]++|\(" * MAX_NESTING + r"\))*+" * MAX_NESTING + r")\)")
 _NOT_NAMES = re.compile(rf"{ARRAY}|/\*[^*]*\*/")
-_NAME = re.compile(r"[\w.-]+")
+_NAME = re.compile(rf"[\w.-]+(?:#\d+){{0,{MAX_NESTING}}}")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -149,10 +150,35 @@ def _computation(name: str, lines: Iterator[tuple[int, str]]) -> Computation:
             root = start[2] if start[1] else root
         elif found and _CLOSING.match(line):
             instructions = [_instruction(first, own, "\n".join(text)) for first, own, text in found]
-            return Computation(name, instructions, root or found[-1][1])
+            return Computation(name, _with_tuple_elements(instructions), root or found[-1][1])
         elif found and not line.lstrip().startswith("//"):
             found[-1][2].append(line)  # A kernel's metadata runs over several lines.
     raise InputError(f"this is cut short: it ends inside the computation {name}; save the whole dump again")
+
+
+def _with_tuple_elements(instructions: list[Instruction]) -> list[Instruction]:
+    """Newer XLA writes element 0 of the tuple `a` as the operand `a#0`. Give each such its instruction."""
+    named: dict[str, Instruction] = {}
+    listed = []
+
+    def define(name: str, line: int) -> None:
+        whole, _, index = name.rpartition("#")
+        if whole and name not in named:
+            define(whole, line)
+            parts: Any = named[whole].shape
+            named[name] = Instruction(
+                name, parts[int(index)], "get-tuple-element", whole, f"index={index}", line
+            )
+            listed.append(named[name])
+
+    for each in instructions:
+        if "#" in each.arguments:
+            with each.blamed():
+                for name in each.operands:
+                    define(name, each.line)
+        named[each.name] = each
+        listed.append(each)
+    return listed
 
 
 def _instruction(line: int, name: str, text: str) -> Instruction:

@@ -17,8 +17,11 @@ COLLECTIVES = (
     "ragged-all-to-all",
     "collective-permute",
     "collective-broadcast",
+    "collective-reduce",
     "send",
 )
+ROOTED = {"collective-broadcast": "broadcast", "collective-reduce": "reduce"}
+"""These start or end at the first device of each group, and their groups may leave devices out."""
 ALIASES = {"part", "done", "bitcast", "reshape"}
 """The same data as their first operand. A `part` is one of a tuple's arrays, and `done` ends a start."""
 
