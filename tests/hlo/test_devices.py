@@ -39,7 +39,8 @@ def as_steps(kind, groups, size=S):
     ],
 )
 def test_modes_of_forming_groups(opcode, attributes, groups):
-    result = run(module(f"{X}%c = {SQUARE} {opcode}(%x), {attributes}", header=BOTH))
+    shape = "bf16[512,2048]" if opcode == "reduce-scatter" else SQUARE
+    result = run(module(f"{X}%c = {shape} {opcode}(%x), {attributes}", header=BOTH))
     assert loads(result) == loads(as_steps(opcode.replace("-", "_"), groups))
 
 
@@ -53,6 +54,40 @@ def test_a_gather_grows_with_the_whole_group():
 @pytest.mark.parametrize("groups", ["{}", "{{0}}"])
 def test_one_replica_has_nobody_to_talk_to(groups):
     assert link_bytes(run(module(f"{X}%c = {SQUARE} all-reduce(%x), replica_groups={groups}"))) == 0
+
+
+SHARDED = f"%x = {SQUARE} parameter(0), sharding={{devices=[2,1,4]<=[8] last_tile_dim_replicate}}\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        # On four chips of two devices, each chip must get what the other three hold.
+        (f"{X}%c = bf16[16384,2048] all-gather(%x), replica_groups={{}}, dimensions={{0}}", 3 * 8 * S),
+        (f"{X}%c = bf16[256,2048] reduce-scatter(%x), replica_groups={{}}, dimensions={{0}}", 3 * S),
+        (f"{SHARDED}%c = {SQUARE} all-reduce(%x), channel_id=1, replica_groups={{}}", 6 * S),
+    ],
+    ids=["gather", "scatter", "sharding"],
+)
+def test_a_dump_that_states_no_count_has_the_devices_that_it_shows(lines, expected):
+    text = module(lines, header="")
+    assert link_bytes(run(text, RING | {"chip": "v3"})) == expected
+    with pytest.raises(InputError, match="compiled for 8 devices, but the step has 64 chips"):
+        run(text, "v5p-4x4x4")
+
+
+@pytest.mark.parametrize(
+    ("lines", "header", "message"),
+    [
+        (f"{X}%c = {SQUARE} all-reduce(%x), {GLOBAL}, replica_groups={{}}", "", "`replica_groups` are empty"),
+        (f"{X}%c = bf16[4096,2048] all-gather(%x)", "replica_count=4", "groups of 2, but its groups hold 4"),
+        (f"{X}%c = ({SQUARE}, {SQUARE}) all-to-all(%x, %x)", "replica_count=4", "groups of 2, but"),
+        (f"{SHARDED}%c = {SQUARE} all-reduce(%x)", "num_partitions=4", "sharded over 8 devices, but"),
+    ],
+)
+def test_groups_must_agree_with_shapes_and_shardings(lines, header, message):
+    with pytest.raises(InputError, match=message):
+        run(module(lines, header=header))
 
 
 def test_pairs_count_partitions_or_replicas():

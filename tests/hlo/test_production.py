@@ -57,12 +57,30 @@ def test_splash_attention_skips_masked_blocks(mask, blocks):
     assert kernel_flops(on_one_chip(with_gradient(layers), *QKV)) == expected
 
 
-@pytest.mark.parametrize(("mask", "blocks"), [(splash.FullMask(SQUARE), 64), (splash.CausalMask(SQUARE), 36)])
-def test_a_fused_backward_pass_whose_mask_is_an_argument(mask, blocks):
-    kernel = splash_with(mask, use_fused_bwd_kernel=True)
+def test_the_large_table_of_a_long_sequence_is_read():
+    result = on_one_chip(splash_with(splash.CausalMask((8192, 8192))).__call__, *[(HEADS, 8192, DEPTH)] * 3)
+    assert kernel_flops(result) == [2 * (64 * 65 // 2) * BLOCK_FLOPS]
+
+
+@pytest.mark.parametrize(
+    ("mask", "said", "blocks"),
+    [
+        (splash.FullMask(SQUARE), "full", 64),
+        (splash.CausalMask(SQUARE), "causal", 36),
+        (splash.LocalMask(SQUARE, (128, 0), 0), 129, 15),
+        (splash.LocalMask(SQUARE, (129, 0), 0), 130, 21),
+    ],
+)
+def test_a_mask_that_is_an_argument_is_asked_for(mask, said, blocks):
+    def run_with(**figures):
+        attend = with_gradient(lambda q, k, v, kernel: kernel(q, k, v))
+        program = podsim.from_jax(attend, *inputs, splash_with(mask, use_fused_bwd_kernel=True), **figures)
+        return podsim.run({"topology": "v5e-1x1", "program": program})
+
     inputs = [jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in QKV]
-    program = podsim.from_jax(with_gradient(lambda q, k, v, kernel: kernel(q, k, v)), *inputs, kernel)
-    result = podsim.run({"topology": "v5e-1x1", "program": program})
+    with pytest.raises(InputError, match="give `masks: {splash_mha_fwd_residuals: causal}`"):
+        run_with()
+    result = run_with(masks={"pallas_call": said})
     assert kernel_flops(result) == [2 * blocks * BLOCK_FLOPS, 5 * blocks * BLOCK_FLOPS]
 
 

@@ -3,6 +3,8 @@
 import pytest
 from hlo.texts import SQUARE_BYTES, SQUARE_FLOPS, link_bytes, module, rows, run, totals
 
+from podsim import InputError
+
 S = SQUARE_BYTES
 WHOLE, SHARD = "bf16[2048,2048]{1,0:T(8,128)(2,1)}", "bf16[512,2048]{1,0:T(8,128)(2,1)}"
 ON_CHIP = "bf16[2048,2048]{1,0:T(8,128)(2,1)S(1)}"
@@ -124,3 +126,44 @@ def test_the_marks_round_a_sparsecore_collective_cost_nothing():
       %done = {WHOLE} async-done(%start)"""
     result = run_dump(entry, gather)
     assert (link_bytes(result), result.time) == (3 * S, run_dump(START + DONE).time)
+
+
+def attention(kernel, table, **step):
+    """The blocks of 128 x 128 that each kernel visits. Its table is of the given shape, and left out."""
+    lines = ["%q = bf16[1,1024,128] parameter(2)"]
+    for name, shape in zip(kernel.split(), table.split(), strict=True):
+        sides = "block_q=128 block_kv=128 block_q_dkv=128 block_kv_dkv=128"
+        lines += [
+            f"%{name}_table = s8[{shape}] constant({{...}})",
+            f"%{name} = bf16[1,1024,128] custom-call(%{name}_table, %q, %q, %q), "
+            f'custom_call_target="tpu_custom_call", metadata={{op_name="{name}/{sides}"}}',
+        ]
+    kernels = run_dump("\n".join(lines), **step).ops.query("kind == 'attention'")
+    multiplies = [2 if "fwd" in name else 4 for name in kernels.name]
+    return (kernels.flops / multiplies / (2 * 128**3)).tolist()
+
+
+def test_a_list_of_the_visited_blocks_shows_the_mask():
+    assert attention("splash_mha_fwd", "15") == [15]
+    assert attention("splash_mha_fwd splash_mha_dkv", "36 64") == [36, 36]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "table"),
+    [("splash_mha_fwd", "1,8,8"), ("splash_mha_fwd splash_mha_dkv", "15 64"), ("splash_mha_dkv", "64")],
+)
+def test_a_mask_that_is_left_out_is_asked_for(kernel, table):
+    last = kernel.split()[-1]
+    with pytest.raises(InputError, match=f"give `masks: {{{last}: causal}}`"):
+        attention(kernel, table)
+    assert attention(kernel, table, masks={last: "Causal"})[-1] == 36
+
+
+def test_flash_attention_with_no_body_is_asked_for_its_mask():
+    with pytest.raises(InputError, match="give `masks: {flash_attention: causal}`"):
+        attention("flash_attention", "1")
+
+
+def test_a_mask_that_the_text_shows_takes_no_other():
+    with pytest.raises(InputError, match="names nothing"):
+        attention("splash_mha_fwd", "36", masks={"splash_mha_fwd": "full"})

@@ -3,8 +3,10 @@
 import base64
 import math
 import re
-from dataclasses import dataclass
-from itertools import dropwhile
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +23,7 @@ SCORE_OPS = 20  # Vector operations for each score. Fitted to the three splash k
 USUAL_BLOCK = 512  # For a kernel that does not state its own. MaxText's default.
 
 _SEQUENCE_MINOR = 2  # In splash attention's `QKVLayout`.
-_SPLASH = re.compile(r"splash_m[hq]a_(fwd|dq|dkv)(_segmented)?")
+_SPLASH = re.compile(r"splash_m[hq]a_(fwd|dq|dkv)")
 _FLASH = re.compile(r"^flash_attention|flash_attention[\w.=)-]*/pallas_call")
 _FLASH_BACKWARD = re.compile(r"flash_mha_bwd_(dq|dkv)")
 # How many of a pass's multiplies are as deep as the queries, and how many as deep as the values.
@@ -30,10 +32,11 @@ _MULTIPLIES = {"fwd": (1, 1), "dq": (2, 1), "dkv": (2, 2), "fused": (3, 2)}
 
 @dataclass(frozen=True)
 class AttentionKernel:
-    """One pass over the `blocks` blocks of scores that the mask leaves, each of `rows` by `columns`."""
+    """One pass over the scores of `heads` heads, each cut into a `grid` of blocks of `rows` by `columns`."""
 
     phase: str
-    blocks: int
+    heads: int
+    grid: tuple[int, int]
     rows: int
     columns: int
     query_depth: int
@@ -42,12 +45,25 @@ class AttentionKernel:
     hbm_bytes: int
     parts: int
     """How many independent parts it has, for a device's cores to share."""
+    blocks: float | None = None
+    """The blocks of each head that the mask leaves. None if the text does not show them."""
+
+    def masked(self, mask: str | int) -> Self:
+        """The same with a mask that is "full", "causal", or a causal window of that many tokens."""
+        if mask == "full":
+            return replace(self, blocks=math.prod(self.grid))
+        queries, keys = self.grid[0] * self.rows, self.grid[1] * self.columns
+        # Queries that are fewer than the keys are taken as the last ones.
+        firsts = np.arange(0, queries, self.rows) + max(0, keys - queries)
+        ends = np.minimum(np.ceil((firsts + self.rows) / self.columns), self.grid[1])
+        starts = np.clip((firsts - mask + 1) // self.columns, 0, ends) if isinstance(mask, int) else 0
+        return replace(self, blocks=float(np.sum(ends - starts)))
 
     def cost(self, chip: Chip, training: Training) -> Cost:
-        arrays = Cost()
+        arrays, blocks = Cost(), max(1, round(self.heads * (self.blocks or 0)))
         for count, depth in zip(_MULTIPLIES[self.phase], (self.query_depth, self.value_depth), strict=True):
-            arrays += Matmul(self.rows, depth, self.columns, self.dtype, self.blocks).on_arrays(chip) * count
-        operations = SCORE_OPS * self.blocks * self.rows * self.columns
+            arrays += Matmul(self.rows, depth, self.columns, self.dtype, blocks).on_arrays(chip) * count
+        operations = SCORE_OPS * blocks * self.rows * self.columns
         # The multiplies and the softmax wait for each other, so the vector units do not overlap the arrays.
         busy = arrays.mxu_seconds + operations / (chip.vector or math.inf)
         busy *= round_up(self.parts, chip.cores) / self.parts
@@ -70,16 +86,13 @@ def attention(call: Value) -> AttentionKernel | None:
     )
     rows, columns = _block(call, "q", phase, queries), _block(call, "kv?", phase, keys)
     grid = math.ceil(queries / rows), math.ceil(keys / columns)
-    if splash:
-        blocks = _splash_blocks(call, grid, rows, columns, is_segmented=bool(splash[2]))
-    else:
-        blocks = _causal_blocks(grid, rows, columns) if _is_causal(call) else math.prod(grid)
     heads = floats[0].elements // (queries * depth)
     # Splash's backward kernels run heads and blocks in turn. Only the axes that `vmap` adds are parallel.
     sequences = math.prod(floats[0].dims[:-3])
-    return AttentionKernel(
+    kernel = AttentionKernel(
         "fused" if splash and phase == "dkv" and _gives_dq(call, floats[0]) else phase,
-        max(1, round(heads * blocks)),
+        heads,
+        grid,
         rows,
         columns,
         depth,
@@ -88,6 +101,16 @@ def attention(call: Value) -> AttentionKernel | None:
         sum(each.array.stored for each in (*call.operands, *call.results) if each.array.space == HBM),
         parts=sequences if splash and phase != "fwd" else heads * grid[0],
     )
+    if splash:
+        return replace(kernel, blocks=_splash_blocks(call, math.prod(grid)))
+    return kernel.masked(mask) if (mask := _flash_mask(call)) else kernel
+
+
+def inherited_mask(kernel: AttentionKernel, others: Iterable[object]) -> str | None:
+    """A backward kernel has its forward kernel's mask. That is known if all forward kernels show the same."""
+    forward = [each for each in others if isinstance(each, AttentionKernel) and each.phase == "fwd"]
+    fitting = [mask for mask in ("full", "causal") if all(each.masked(mask) == each for each in forward)]
+    return fitting[0] if kernel.phase != "fwd" and len(fitting) == 1 else None
 
 
 def _setting(call: Value, pattern: str) -> int | None:
@@ -108,38 +131,31 @@ def _block(call: Value, letters: str, phase: str, length: int) -> int:
     return min(_setting(call, f"block_{letters}{suffix}") or USUAL_BLOCK, length)
 
 
-def _causal_blocks(grid: tuple[int, int], rows: int, columns: int) -> int:
-    """Those on or below the diagonal. Queries that are fewer than the keys are taken as the last ones."""
-    ends = np.arange(1, grid[0] + 1) * rows + max(0, grid[1] * columns - grid[0] * rows)
-    return int(np.minimum(np.ceil(ends / columns), grid[1]).sum())
-
-
-def _splash_blocks(call: Value, grid: tuple[int, int], rows: int, columns: int, is_segmented: bool) -> float:
-    """The blocks for each head. The second operand is a table of those that the mask leaves."""
-    table = call.operands[1]
-    is_tabled = table.array.is_integer and len(table.array.dims) == 3
-    if is_tabled and (count := _unmasked(table)) is not None:
-        return count
-    if is_tabled and math.prod(table.array.dims[1:]) < math.prod(grid):
-        return math.prod(table.array.dims[1:])  # A window's table has been shrunk to its width.
-    # Integer operands after the queries describe a mask, but for the two arrays of segment ids.
-    from_queries = dropwhile(lambda each: each.array.is_integer, call.operands)
-    is_masked = sum(each.array.is_integer for each in from_queries) > (2 if is_segmented else 0)
-    return _causal_blocks(grid, rows, columns) if is_masked else math.prod(grid)
+def _splash_blocks(call: Value, grid_blocks: int) -> float | None:
+    """The blocks for each head, from the table of those that the mask leaves. It comes before the queries."""
+    tables = list(takewhile(lambda each: each.array.is_integer, call.operands))
+    if by_head := [each for each in tables if len(each.array.dims) == 3]:
+        count = _unmasked(by_head[:2][-1])
+        return count and count / by_head[0].array.dims[0]
+    # Tokamax's kernel lists the blocks in one dimension: all of them, or only those that it visits.
+    if lists := [each for each in tables if len(each.array.dims) == 1]:
+        length = lists[-1].array.elements
+        return length if length < grid_blocks else _unmasked(lists[-1])
+    return grid_blocks
 
 
 def _unmasked(table: Value) -> float | None:
-    """The table's marks for each head, on the device that has most. None if the text omits them."""
+    """The table's marks, on the device that has most. None if the text omits them."""
     whole = table.original
-    while whole.same_as or whole.opcode in ("dynamic-slice", "convert"):
+    while whole.same_as or whole.opcode in ("dynamic-slice", "convert", "broadcast"):
         whole = (whole.same_as or whole.operands[0]).original
-    marks = literal(whole) if whole.opcode == "constant" and len(whole.array.dims) == 3 else None
-    if marks is None or np.any(np.remainder(marks.shape, table.array.dims)):
+    marks, dims = literal(whole) if whole.opcode == "constant" else None, table.array.dims
+    if marks is not None and marks.size == 1:  # A table whose marks are all alike is written as one.
+        return table.array.elements if marks.item() > 0 else 0
+    if marks is None or marks.ndim != len(dims) or np.any(np.remainder(marks.shape, dims)):
         return None
-    parts = [
-        count for size, own in zip(marks.shape, table.array.dims, strict=True) for count in (size // own, own)
-    ]
-    return float((marks != 0).reshape(parts).sum(axis=(1, 3, 5)).max() / table.array.dims[0])
+    parts = [count for size, own in zip(marks.shape, dims, strict=True) for count in (size // own, own)]
+    return float((marks > 0).reshape(parts).sum(axis=tuple(range(1, len(parts), 2))).max())
 
 
 def _gives_dq(call: Value, query: Array) -> bool:
@@ -150,9 +166,9 @@ def _gives_dq(call: Value, query: Array) -> bool:
     )
 
 
-def _is_causal(call: Value) -> bool:
+def _flash_mask(call: Value) -> str | None:
     """The flash kernel numbers its rows only to mask them, and its body lists its operations by name."""
-    body = re.search(r'"body\\?":\s*\\?"((?:[\w+/]{4})*)', call.instruction.attributes, re.ASCII)
-    return bool(re.search(r"causal[=_]True", call.instruction.attributes)) or (
-        body is not None and b"tpu.iota" in base64.urlsafe_b64decode(body[1])
-    )
+    if stated := re.search(r"causal[=_](True|False)", call.instruction.attributes):
+        return "causal" if stated[1] == "True" else "full"
+    body = re.search(r'"body\\?":\s*\\?"((?:[\w+/]{4})+)', call.instruction.attributes, re.ASCII)
+    return body and ("causal" if b"tpu.iota" in base64.urlsafe_b64decode(body[1]) else "full")

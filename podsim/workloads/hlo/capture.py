@@ -1,6 +1,7 @@
 """Getting a JAX function's partitioned HLO. This is the only module that knows of JAX."""
 
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ def from_jax(
     costs: Mapping[str, Any] | None = None,
     trip_counts: Mapping[str, int] | None = None,
     branches: Mapping[str, int] | None = None,
+    masks: Mapping[str, str | int] | None = None,
     ragged: Mapping[str, Any] | None = None,
     collective_matmul: bool = False,
     **kwargs: Any,
@@ -42,7 +44,8 @@ def from_jax(
         lowered = function
     elif callable(function) and not isinstance(function, jax.stages.Compiled):
         jitted = function if hasattr(function, "trace") else jax.jit(function)
-        with _cpu_as_tpu():
+        # Newer JAX turns large constants into arguments, which would hide the tables of attention masks.
+        with _cpu_as_tpu(), _configured("jax_embedded_constants_max_bytes", sys.maxsize):
             lowered = _for_tpu(jitted.trace(*args, **kwargs))
     else:
         raise InputError(
@@ -50,7 +53,13 @@ def from_jax(
         )
     with _moves_spelled_out(lowered):
         text = _tidied(_partitioned(lowered))
-    tables = {"costs": costs, "trip_counts": trip_counts, "branches": branches, "ragged": ragged}
+    tables = {
+        "costs": costs,
+        "trip_counts": trip_counts,
+        "branches": branches,
+        "masks": masks,
+        "ragged": ragged,
+    }
     step: dict[str, Any] = {key: dict(table) for key, table in tables.items() if table}
     if collective_matmul:
         step["collective_matmul"] = collective_matmul
@@ -137,18 +146,27 @@ def _cpu_as_tpu() -> Iterator[None]:
 @contextmanager
 def _no_compilation_cache() -> Iterator[None]:
     """A program that JAX finds in its cache on disk is not compiled, and so not dumped."""
-    import jax
     from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
+    try:
+        with _configured("jax_enable_compilation_cache", False):
+            reset_cache()
+            yield
+    finally:
+        reset_cache()
+
+
+@contextmanager
+def _configured(name: str, value: Any) -> Iterator[None]:
+    import jax
+
     config: Any = jax.config
-    enabled = config.jax_enable_compilation_cache
-    config.update("jax_enable_compilation_cache", False)
-    reset_cache()
+    before = getattr(config, name)
+    config.update(name, value)
     try:
         yield
     finally:
-        config.update("jax_enable_compilation_cache", enabled)
-        reset_cache()
+        config.update(name, before)
 
 
 def _tidied(text: str) -> str:

@@ -1,5 +1,7 @@
 """A module's devices: the chips that they lie on, and how replicas and partitions form groups."""
 
+import math
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +15,9 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.units import counted
 from podsim.steps.context import Context
 from podsim.workloads.hlo import groups, sends
+from podsim.workloads.hlo.shapes import numbers
 from podsim.workloads.hlo.syntax import Instruction, Module
-from podsim.workloads.hlo.values import COLLECTIVES, ROOTED
+from podsim.workloads.hlo.values import COLLECTIVES, ROOTED, Flat, Value
 
 _MAY_SPAN_BOTH = ("all-gather", "all-reduce", "reduce-scatter", "collective-reduce")
 
@@ -34,9 +37,9 @@ class Devices:
     _known: dict[Hashable, list[Ints]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, module: Module, context: Context) -> Self:
+    def of(cls, module: Module, entry: Flat, context: Context) -> Self:
         layouts = _layouts(module, context)
-        replicas, partitions = module.counts or _guessed_counts(module, layouts[0][0].shape[1])
+        replicas, partitions = _counts(module, entry, layouts[0][0].shape[1])
         for chips, per_chip in layouts:
             if chips.shape[1] == replicas * partitions:
                 return cls(context, replicas, partitions, chips, per_chip)
@@ -82,6 +85,11 @@ class Devices:
         listed = groups.groups(text, self.count)
         named = np.concatenate([ids.ravel() for ids in listed]) if listed else None
         meaning = self._meaning(opcode, instruction, named)
+        if named is None and _mode(opcode, instruction) == "devices":
+            raise InputError(
+                "it has `use_global_device_ids=true`, but its `replica_groups` are empty; "
+                "write them in, or use the text just as XLA wrote it"
+            )
         if named is None:
             listed = [np.arange(meaning.shape[1])[None]]
         elif not _is_among(named, meaning.shape[1], may_omit=opcode in ROOTED):
@@ -152,24 +160,45 @@ def by_slice(chips: Ints, context: Context) -> Ints:
     return chips.ravel()[np.argsort(slices, kind="stable")].reshape(len(np.unique(slices)), -1)
 
 
-def _guessed_counts(module: Module, likeliest: int) -> tuple[int, int]:
-    """Old dumps state no counts. Their groups name every device, and only partitions need channels."""
+def _counts(module: Module, entry: Flat, likeliest: int) -> tuple[int, int]:
+    """Replicas and partitions. Old dumps state none, but their shardings, groups or shapes may show them."""
+    values = (value for flat in entry.with_inner() for value in flat.values)
     collectives = [
-        each
-        for each in module.instructions()
-        if each.opcode.removesuffix("-start") in COLLECTIVES
-        and (each.opcode != "send" or sends.opcode(each) == "send")
+        each for each in values if each.opcode in COLLECTIVES and not sends.between_slices(each.instruction)
     ]
-    if not collectives:
-        return 1, 1
-    count = max(map(_devices_named, collectives))
-    count = count if count > 1 else likeliest
-    return (1, count) if any(each.get("channel_id") for each in collectives) else (count, 1)
+    sharded = {
+        math.prod(numbers(tiles)): each
+        for each in module.entry.instructions
+        for tiles in re.findall(r"\{devices=\[([\d,]+)\]", each.attributes)
+    }
+    shown = max([1, *sharded, *map(_devices_shown, collectives)])
+    count = likeliest if shown == 1 and collectives else shown
+    has_partitions = sharded or any(each.instruction.get("channel_id") for each in collectives)
+    replicas, partitions = module.counts or ((1, count) if has_partitions else (count, 1))
+    for devices, each in sharded.items():
+        if devices != partitions:
+            raise each.error(
+                f"is sharded over {devices:,} devices, but the module has {partitions:,} partitions; "
+                "give its `num_partitions` and `replica_count` on the `HloModule` line"
+            )
+    return replicas, partitions
 
 
-def _devices_named(instruction: Instruction) -> int:
-    """How many devices its groups hold. Pairs, and a broadcast's groups, may leave some out."""
-    if instruction.opcode.startswith(("collective-", "send")):
+def _devices_shown(collective: Value) -> int:
+    """How many devices its groups hold, or else its shapes. Pairs and rooted groups may leave some out."""
+    if collective.opcode.startswith(("collective-", "send")):
         return 0
-    with instruction.blamed():
-        return sum(ids.size for ids in groups.groups(groups.spelling(instruction), 2**20))
+    with collective.instruction.blamed():
+        listed = groups.groups(groups.spelling(collective.instruction), 2**20)
+        return sum(ids.size for ids in listed) or group_size(collective) or 0
+
+
+def group_size(collective: Value) -> int | None:
+    """The devices in each group, if its shapes show that."""
+    before, after = (
+        sum(each.array.elements for each in side) for side in (collective.operands, collective.results)
+    )
+    if collective.opcode in ("all-gather", "reduce-scatter") and before and after:
+        return max(before, after) // min(before, after)
+    has_an_operand_each = collective.opcode == "all-to-all" and len(collective.operands) > 1
+    return len(collective.operands) if has_an_operand_each else None

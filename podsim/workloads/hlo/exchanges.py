@@ -14,7 +14,7 @@ from podsim.inputs.errors import InputError
 from podsim.program import Groups, Program, together
 from podsim.steps.devices import timed
 from podsim.workloads.hlo import sends
-from podsim.workloads.hlo.devices import Devices, by_slice
+from podsim.workloads.hlo.devices import Devices, by_slice, group_size
 from podsim.workloads.hlo.ragged import RAGGED, RaggedSizes
 from podsim.workloads.hlo.shapes import numbers
 from podsim.workloads.hlo.values import ROOTED, Value
@@ -43,6 +43,11 @@ class Exchanges:
         if value.opcode in ("collective-permute", "send"):
             return self._permute(value, name, active)
         every_size = self.devices.groups(value.opcode, value.instruction)
+        if (shown := group_size(value)) and (listed := every_size[0].shape[1]) != shown:
+            raise InputError(
+                f"its shapes are for groups of {shown:,}, but its groups hold {listed:,}; "
+                "use the text just as XLA wrote it"
+            )
         running = [ids[active[ids].any(axis=1)] for ids in every_size]
         ranks = [self.devices.chips[:, ids].reshape(-1, ids.shape[1]) for ids in running if len(ids)]
         return together(*(self._among(value, value.opcode, each, name) for each in ranks))

@@ -14,6 +14,7 @@ _GENERAL = ("pallas_call", "custom-call", "shard_map", "wrapped")
 _REMEDIES = {
     "costs": ("has an unknown cost", "1 ms", ", or {flops: 1e12, hbm_bytes: 1 GB} in place of the time"),
     "trip_counts": ("is a loop with an unknown count", "10", ""),
+    "masks": ("has a mask that the text does not show", "causal", ", or `full`, or a window in tokens"),
     "branches": ("takes a branch that depends on the data", "0", ", where false is 0 and true is 1"),
 }
 
@@ -52,7 +53,7 @@ class Figures:
     def require(self, table: str, instruction: Instruction) -> None:
         """Note that the user must supply this figure."""
         problem, example, alternative = _REMEDIES[table]
-        key = _own_names(instruction)[-1] if table == "costs" else instruction.name
+        key = _own_names(instruction)[-1] if table in ("costs", "masks") else instruction.name
         what = instruction.get("custom_call_target") or instruction.opcode
         what = ", ".join(filter(None, [what, instruction.op_name]))
         remedy = f"give `{table}: {{{key}: {example}}}`{alternative}"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from podsim.chip.cost import roofline
 from podsim.program import Program, Work
 from podsim.steps.host import host_copy
 from podsim.workloads.hlo import library
-from podsim.workloads.hlo.attention import AttentionKernel
+from podsim.workloads.hlo.attention import AttentionKernel, inherited_mask
 from podsim.workloads.hlo.costs import Copies, Costs, traffic
 from podsim.workloads.hlo.devices import Devices
 from podsim.workloads.hlo.figures import Figures
@@ -106,10 +107,20 @@ class LocalWork:
             context = replace(self.devices.context, chips=self.devices.chips_of(active))
             kind = "offload" if leaves_device(value) else "reload"
             return host_copy(context, moved * self.devices.per_chip, name, kind)
+        elif isinstance(described[0], AttentionKernel) and described[0].blocks is None:
+            described = [self._masked(value, described[0])]
         costs = {each: each.cost(self.costs.chip, self.costs.training) for each in set(described)}
         return self._work(
             name, _KINDS.get(type(described[0]), "custom"), [costs[each] for each in described], active
         )
+
+    def _masked(self, value: Value, kernel: AttentionKernel) -> AttentionKernel:
+        """An attention kernel whose own mask is not in the text."""
+        others = chain.from_iterable(self.described.values())
+        mask = self.figures.find("masks", value.instruction) or inherited_mask(kernel, others)
+        if mask is None:
+            self.figures.require("masks", value.instruction)
+        return kernel.masked(mask) if mask else kernel
 
     def _work(self, name: str, kind: str, costs: list[Cost], active: Bools) -> Program:
         """`costs` has one entry for all the devices, or one for each. The row shows the slowest's figures."""

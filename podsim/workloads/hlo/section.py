@@ -31,7 +31,8 @@ def lower_text(
     check_not_widened(module)
     if collective_matmul and module.for_tpu:
         raise InputError("a TPU's dump shows its own overlap; remove this", "collective_matmul")
-    devices, entry = Devices.of(module, context), flatten(module.entry, module, figures)
+    entry = flatten(module.entry, module, figures)
+    devices = Devices.of(module, entry, context)
     if not module.for_tpu and re.search(rf"MoveTo|S\({HOST}\)", text):
         _place_arguments(entry, module)
         offload.place(entry)

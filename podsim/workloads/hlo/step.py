@@ -1,16 +1,19 @@
 """The step that runs a compiled XLA program."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import read_text
-from podsim.inputs.schema import Bytes, Model, Number, RelativePath, Seconds, Whole
+from podsim.inputs.schema import Bytes, Count, Model, Number, RelativePath, Seconds, Whole, Word
 from podsim.program import Program
 from podsim.steps.base import BaseStep, Name
 from podsim.steps.context import Context
 from podsim.steps.transfers import MatrixSource
+
+Mask = Annotated[Literal["causal", "full"], Word] | Count
+"""A number is a causal window of that many tokens."""
 
 
 class KernelCost(Model):
@@ -56,6 +59,7 @@ class Hlo(BaseStep):
     costs: dict[Name, KernelCost] = Field(default_factory=dict)
     trip_counts: dict[Name, Whole] = Field(default_factory=dict)
     branches: dict[Name, Whole] = Field(default_factory=dict)
+    masks: dict[Name, Mask] = Field(default_factory=dict)
     ragged: Ragged | None = None
     collective_matmul: StrictBool = False
 
@@ -72,7 +76,9 @@ class Hlo(BaseStep):
         from podsim.workloads.hlo.syntax import MAX_TEXT_BYTES
 
         costs = {key: cost.figure for key, cost in self.costs.items()}
-        figures = Figures({"costs": costs, "trip_counts": self.trip_counts, "branches": self.branches})
+        figures = Figures(
+            {"costs": costs, "trip_counts": self.trip_counts, "branches": self.branches, "masks": self.masks}
+        )
         spread = Spread(self.ragged.skew, self.ragged.matrix, context.seed) if self.ragged else None
         text = read_text(self.file, MAX_TEXT_BYTES) if self.file else self.text or ""
         try:
