@@ -22,7 +22,7 @@ LEFT_OUT = ["copy-start", "copy-done", "custom fusion", "megacore fusion", "whil
 
 def predicted(row, chip):
     """Microseconds."""
-    name, rest = row.hlo_op_expression.split(" = ", 1)
+    name, rest = re.sub(r", sharding=\{[^}]*\}", "", row.hlo_op_expression).split(" = ", 1)
     line = f'{name} = {rest}, metadata={{op_name="{row.tf_op_name}"}}'
     operands = {found[4]: found[0].rpartition(" ")[0] for found in re.finditer(rf"{ARRAY} (%[\w.-]+)", rest)}
     costs = {}
@@ -33,7 +33,8 @@ def predicted(row, chip):
         line, costs = "%k = f32[]{:T(128)} custom-call()", {"k": {"flops": flops, "hbm_bytes": size}}
     lines = [f"{name} = {shape} parameter({number})" for number, (name, shape) in enumerate(operands.items())]
     text = "\n".join(["HloModule kernel, is_scheduled=true", "ENTRY %main {", *lines, line, "}"])
-    program = [{"hlo": {"text": text, "costs": costs}}]
+    masks = {"tpu_custom_call": "causal"} if "splash_mha" in name else {}
+    program = [{"hlo": {"text": text, "costs": costs, "masks": masks}}]
     return 1e6 * podsim.run({"topology": {"chip": chip.name, "shape": "1"}, "program": program}).time
 
 
