@@ -78,7 +78,7 @@ def test_a_mask_that_is_an_argument_is_asked_for(mask, said, blocks):
         return podsim.run({"topology": "v5e-1x1", "program": program})
 
     inputs = [jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in QKV]
-    with pytest.raises(InputError, match="give `masks: {splash_mha_fwd_residuals: causal}`"):
+    with pytest.raises(InputError, match=r"give `masks: {splash_mha_fwd_residuals: causal}`"):
         run_with()
     result = run_with(masks={"pallas_call": said})
     assert kernel_flops(result) == [2 * blocks * BLOCK_FLOPS, 5 * blocks * BLOCK_FLOPS]

@@ -57,7 +57,6 @@ def doubling(depth):
     ("text", "message"),
     [
         ("", "no `HloModule` line"),
-        ("module @jit_f { %0 = stablehlo.add %a, %a }", "StableHLO"),
         (DUMP + DUMP, "several modules"),
         (DUMP, "compiled for 16 devices, but the step has 4 chips"),
         (module(X, header=""), "compiled for 1 device, but"),

@@ -160,7 +160,7 @@ def test_a_mask_that_is_left_out_is_asked_for(kernel, table):
 
 
 def test_flash_attention_with_no_body_is_asked_for_its_mask():
-    with pytest.raises(InputError, match="give `masks: {flash_attention: causal}`"):
+    with pytest.raises(InputError, match=r"give `masks: {flash_attention: causal}`"):
         attention("flash_attention", "1")
 
 

@@ -1,9 +1,9 @@
-"""Getting a JAX function's partitioned HLO. This is the only module that knows of JAX."""
+"""Getting partitioned HLO from a JAX function or from StableHLO. This is the only module that knows of JAX."""
 
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,11 @@ from unittest.mock import patch
 from podsim.inputs.errors import InputError, brief
 
 _PLACEMENT = "annotate_device_placement"
+_COUNTS = ("mhlo.num_replicas", "mhlo.num_partitions")
+# Marks in StableHLO. Shapes are global outside a `shard_map`, and where shardings have no collectives yet.
+_MANUAL = r"sdy\.manual_computation|SPMDFullToShardShape"
+_SHARDING = r"(sdy|mhlo)\.sharding"
+_COLLECTIVE = r"stablehlo\.(all_|reduce_scatter|collective_)"
 
 
 def from_jax(
@@ -33,11 +38,7 @@ def from_jax(
     arguments can be `jax.ShapeDtypeStruct`s, sharded over JAX's virtual CPU devices. The named
     settings are those of the `hlo` step.
     """
-    try:
-        import jax
-    except ImportError:
-        raise InputError("`from_jax` needs JAX; install it with `pip install 'podsim[jax]'`") from None
-
+    jax = _import_jax("`from_jax`")
     if isinstance(function, jax.stages.Lowered):
         if args or kwargs:
             raise InputError("a lowered function already has its arguments; leave them out")
@@ -51,8 +52,8 @@ def from_jax(
         raise InputError(
             f"cannot take {brief(function)}; give a jitted or lowered function, not yet compiled"
         )
-    with _moves_spelled_out(lowered):
-        text = _tidied(_partitioned(lowered))
+    with _moves_spelled_out(lowered.compiler_ir()):
+        text = _tidied(_partitioned(lowered.compile))
     tables = {
         "costs": costs,
         "trip_counts": trip_counts,
@@ -64,6 +65,60 @@ def from_jax(
     if collective_matmul:
         step["collective_matmul"] = collective_matmul
     return [{"hlo": step | {"text": text}}]
+
+
+def from_stablehlo(text: str, most_devices: int) -> str:
+    """The HLO that one device runs. XLA partitions the module first, unless that has been done."""
+    _import_jax("reading StableHLO")
+    from jax._src.interpreters.mlir import make_ir_context  # JAX has no public way to read its own text.
+    from jax.extend.mlir import ir
+
+    try:
+        module: Any = ir.Module.parse(text, make_ir_context())
+    except ir.MLIRError as error:
+        said = error.error_diagnostics[0]
+        place = re.sub(r'loc\("-":(\d+).*', r"line \1", str(said.location))
+        raise InputError(f"{place}: {said.message}; use the StableHLO just as it was written") from None
+    stated = module.operation.attributes
+    replicas, partitions = (stated[key].value if key in stated else 1 for key in _COUNTS)
+    if not 0 < replicas * partitions <= most_devices:
+        raise InputError(f"this is for {replicas * partitions:,} devices; use a topology that has as many")
+    is_global = re.search(_MANUAL, text) or (re.search(_SHARDING, text) and not re.search(_COLLECTIVE, text))
+    with _moves_spelled_out(module):
+        text = module.operation.get_asm(enable_debug_info=True)  # That holds the names of operations.
+    if is_global:
+        return _tidied(_partitioned(partial(_compile, text, replicas, partitions)))
+    return _tidied(_translated(text, replicas, partitions))
+
+
+def _compile(text: str, replicas: int, partitions: int, flags: dict[str, Any]) -> None:
+    """On virtual devices of its own, as JAX's cannot be added to once it has started."""
+    from jax.extend.backend import get_compile_options
+    from jaxlib.xla_client import make_cpu_client
+
+    client: Any = make_cpu_client(num_devices=replicas * partitions)
+    options = get_compile_options(replicas, partitions, env_options_overrides=flags)
+    options.executable_build_options.use_shardy_partitioner = "sdy." in text
+    client.compile_and_load(text, client.devices(), options)
+
+
+def _translated(text: str, replicas: int, partitions: int) -> str:
+    from jaxlib import _jax
+
+    try:
+        hlo: str = _jax.mlir.mlir_module_to_xla_computation(text).as_hlo_module().to_string()
+    except RuntimeError as error:
+        raise InputError(f"XLA cannot turn this StableHLO into HLO; it said: {brief(str(error))}") from None
+    counts = f", replica_count={replicas}, num_partitions={partitions}" if replicas * partitions > 1 else ""
+    return hlo.replace("\n", f"{counts}\n", 1)
+
+
+def _import_jax(user: str) -> Any:
+    try:
+        import jax
+    except ImportError:
+        raise InputError(f"{user} needs JAX; install it with `pip install 'podsim[jax]'`") from None
+    return jax
 
 
 def _for_tpu(traced: Any) -> Any:
@@ -78,8 +133,8 @@ def _for_tpu(traced: Any) -> Any:
         ) from None
 
 
-def _partitioned(lowered: Any) -> str:
-    """The text just after partitioning, before the CPU compiler widens bf16."""
+def _partitioned(compile: Callable[[dict[str, Any]], Any]) -> str:
+    """The text just after partitioning, before the CPU compiler widens bf16. `compile` takes XLA's flags."""
     with tempfile.TemporaryDirectory() as folder, _no_compilation_cache():
         options = {
             "xla_dump_to": folder,
@@ -91,7 +146,7 @@ def _partitioned(lowered: Any) -> str:
         }
         failure = None
         try:
-            lowered.compile(options)
+            compile(options)
         except RuntimeError as error:
             # A CPU cannot finish a TPU's kernels, but it has partitioned the program by then.
             failure = error
@@ -106,11 +161,11 @@ def _partitioned(lowered: Any) -> str:
 
 
 @contextmanager
-def _moves_spelled_out(lowered: Any) -> Iterator[None]:
+def _moves_spelled_out(module: Any) -> Iterator[None]:
     """JAX marks where an array should be, but the partitioner knows only the moves that a TPU makes of it."""
     from jax.extend.mlir import ir
 
-    module, marks = lowered.compiler_ir(), []
+    marks = []
 
     def note(op: Any) -> Any:
         if op.name == "stablehlo.custom_call" and op.attributes["call_target_name"].value == _PLACEMENT:

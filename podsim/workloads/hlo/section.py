@@ -1,14 +1,17 @@
 """From HLO text to a section of a program, with its totals and its memory."""
 
+import math
 import re
 
 import numpy as np
 
 from podsim.inputs.errors import InputError
+from podsim.network.axes import device_axes
 from podsim.program import Program, Section, Work, walk
 from podsim.steps.context import Context
 from podsim.steps.memory import hbm_check
 from podsim.workloads.hlo import offload
+from podsim.workloads.hlo.capture import from_stablehlo
 from podsim.workloads.hlo.checks import check_calls, check_not_widened, check_partitioned
 from podsim.workloads.hlo.devices import Devices
 from podsim.workloads.hlo.figures import Figures
@@ -25,6 +28,8 @@ def lower_text(
     text: str, context: Context, name: str, figures: Figures, spread: Spread | None, collective_matmul: bool
 ) -> Section:
     """One run of the program that `text` holds."""
+    if "HloModule" not in text and "func.func" in text:
+        text = from_stablehlo(text, math.prod(device_axes(context.topology).values()))
     module = parse_module(text)
     check_calls(module)
     check_partitioned(module)

@@ -119,8 +119,7 @@ class Module:
 def parse_module(text: str) -> Module:
     header = re.search(r"^[ \t]*HloModule\s+%?([^\s,]+).*", text, re.MULTILINE)
     if not header:
-        found = "StableHLO, which is not yet partitioned" if "stablehlo." in text else "no `HloModule` line"
-        raise InputError(f"this holds {found}; save XLA's HLO text, or use `podsim.from_jax`")
+        raise InputError("this holds no `HloModule` line; save XLA's HLO text, or use `podsim.from_jax`")
     if len(re.findall(r"^HloModule\s", text, re.MULTILINE)) > 1:
         raise InputError("this holds several modules; give each a file and a step of its own")
     computations, entry = {}, None
