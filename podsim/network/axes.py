@@ -15,6 +15,12 @@ CORE = "core"  # The physical axis across a chip's devices.
 REST = -1  # As in MaxText, the size of the axis that takes the devices that the others leave.
 # The usual names of axes that talk too much for the network between slices, from the least to the most.
 _TALKATIVE = ("fsdp", "fsdp_transpose", "context", "expert", "model", "tensor")
+# `mesh_axes` in MaxText's configs/base.yml. "pipeline" is the name of the flags for its axis "stage".
+_MAXTEXT_ORDER = (
+    *("diloco", "data", "stage", "pipeline", "fsdp", "fsdp_transpose", "sequence", "context"),
+    *("context_usp_ulysses", "context_autoregressive", "tensor", "tensor_transpose", "tensor_sequence"),
+    *("expert", "autoregressive"),
+)
 
 
 def device_axes(topology: Topology) -> dict[str, int]:
@@ -36,6 +42,21 @@ def role_of(name: str) -> tuple[str, str]:
 
 def size_of(axis: int | Factors) -> int:
     return axis if isinstance(axis, int) else math.prod(axis.values())
+
+
+def in_maxtext_order(axes: Mapping[str, int | Factors]) -> dict[str, int | Factors]:
+    """MaxText's flags give only sizes, and its mesh has a fixed order. Other axes keep their places.
+
+    >>> list(in_maxtext_order({"ici_tensor": 2, "mine": 2, "ici_data": 2, "dcn_data": 2}))
+    ['dcn_data', 'mine', 'ici_data', 'ici_tensor']
+    """
+    turns = {}
+    for name, axis in axes.items():
+        network, role = role_of(name)
+        if network and role in _MAXTEXT_ORDER and isinstance(axis, int):
+            turns[name] = _MAXTEXT_ORDER.index(role), network == "ici"
+    flags = iter(sorted(turns, key=turns.__getitem__))
+    return {name: axes[name] for name in (next(flags) if each in turns else each for each in axes)}
 
 
 def with_rest(topology: Topology, axes: Mapping[str, int | Factors]) -> dict[str, int | Factors]:

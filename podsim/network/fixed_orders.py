@@ -33,7 +33,7 @@ _V5E_AND_V6E = (
         {"shape": (4, 4, 1), "longest_axis": 16}, (0, 1, 2, 3, 7, 6, 5, 9, 10, 11, 15, 14, 13, 12, 8, 4)
     ),
 )
-# By the chip's name, from jax/_src/mesh_utils.py in JAX 0.10.2. The first that applies is taken.
+# By the chip's name, from jax/_src/mesh_utils.py in JAX 0.12.2. The first that applies is taken.
 # These count chips. Where a chip is two devices, JAX lists them side by side.
 FIXED_ORDERS: dict[str, Sequence[FixedOrder]] = {
     "v2": _V2_AND_V3,

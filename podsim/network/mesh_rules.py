@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 Parts = tuple[int, ...]
-"""A number of places on each side of the grid."""
+"""A number of places on each side of the grid. The last side runs across a chip's devices."""
 
 Rule = Callable[[int, Parts, Parts], Parts | None]
 """What an axis takes, given its size, the places left and the whole sides. None if nothing suits it."""
@@ -14,8 +14,8 @@ Rule = Callable[[int, Parts, Parts], Parts | None]
 def share_sides(sides: Parts, sizes: Sequence[int]) -> list[Parts]:
     """What each axis of `sizes` takes. Sides are split only if giving out whole ones leaves an axis unplaced.
 
-    >>> share_sides((4, 4, 8), [8, 16]), share_sides((4, 4, 8), [64, 2])
-    ([(1, 1, 8), (4, 4, 1)], [(2, 4, 8), (2, 1, 1)])
+    >>> share_sides((4, 8, 2), [8, 8]), share_sides((4, 8, 1), [16, 2])
+    ([(1, 8, 1), (4, 1, 2)], [(2, 8, 1), (2, 1, 1)])
     """
     return _last_first(_whole_sides, sides, sizes) or _last_first(_split_sides, sides, sizes)
 
@@ -34,20 +34,20 @@ def _last_first(rule: Rule, sides: Parts, sizes: Sequence[int]) -> list[Parts]:
 
 
 def _whole_sides(size: int, left: Parts, sides: Parts) -> Parts | None:
-    """As many sides as possible, and then the earliest."""
+    """As many sides as possible. Then the side within a chip, which is the fastest, and then the earliest."""
     ways = _ways(size, [(1, places) for places in left])
-    return max(ways, key=lambda parts: (len(_whole(parts, sides)), parts), default=None)
+    return max(ways, key=lambda parts: (len(_whole(parts, sides)), parts[-1:], parts), default=None)
 
 
 def _split_sides(size: int, left: Parts, sides: Parts) -> Parts:
-    """JAX's choice with `allow_split_physical_axes`. Where it sees no way and fails, any way may be taken."""
+    """JAX's choice with `allow_split_physical_axes`."""
 
     def merit(parts: Parts) -> tuple[int, int, int, Parts]:
         whole = _whole(parts, sides)
         on_split_sides = [part for part, free, side in zip(parts, left, sides, strict=True) if free < side]
         return math.prod(whole), len(whole), math.prod(on_split_sides), parts
 
-    return max(_ways(size, map(_divisors_jax_sees, left)) or _ways(size, map(_divisors, left)), key=merit)
+    return max(_ways(size, map(_divisors, left)), key=merit)
 
 
 def _ways(size: int, choices: Iterable[Sequence[int]]) -> list[Parts]:
@@ -57,17 +57,6 @@ def _ways(size: int, choices: Iterable[Sequence[int]]) -> list[Parts]:
 
 def _whole(parts: Parts, sides: Parts) -> list[int]:
     return [side for part, side in zip(parts, sides, strict=True) if part == side > 1]
-
-
-def _divisors_jax_sees(number: int) -> list[int]:
-    """JAX 0.10 loses a number's other factors if it has a large prime one. That moves axes on a v5p pod.
-
-    >>> _divisors_jax_sees(20), _divisors_jax_sees(28)
-    ([1, 2, 4, 5, 10, 20], [1, 7])
-    """
-    divisors = _divisors(number)
-    largest_prime = max((each for each in divisors if len(_divisors(each)) == 2), default=1)
-    return [1, largest_prime] if largest_prime > math.isqrt(number) + 1 else divisors
 
 
 def _divisors(number: int) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
-from podsim.network.axes import CORE, devices_counted, share_slices, size_of, with_rest
+from podsim.network.axes import CORE, devices_counted, in_maxtext_order, share_slices, size_of, with_rest
 from podsim.network.axes import Factors as Factors
 from podsim.network.fixed_orders import fixed_order
 from podsim.network.mesh_rules import share_sides
@@ -44,7 +44,7 @@ class Placement:
 
         They may count chips or devices. With `order`, the logical grid is filled row-major with those chips.
         """
-        axes = with_rest(topology, axes)
+        axes = with_rest(topology, in_maxtext_order(axes) if order is None else axes)
         sizes = list(map(size_of, axes.values()))
         per_chip = devices_counted(topology, axes)
         if order is not None:

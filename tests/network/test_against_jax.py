@@ -13,6 +13,7 @@ from podsim.chip.spec import PRESETS
 from podsim.network.placement import Placement
 
 mesh_utils = pytest.importorskip("jax.experimental.mesh_utils", reason="JAX is not installed")
+JAX = pytest.importorskip("jax").__version_info__
 
 FLAT = ["1x1", "1x2", "2x2", "2x4", "4x2", "1x8", "4x4", "2x8", "4x8", "8x16", "16x16"]
 CUBIC = ["2x2x1", "2x2x2", "2x2x3", "2x2x4", "2x2x8", "2x4x4", "4x4x4", "4x4x8", "4x4x12", "4x8x16"]
@@ -29,6 +30,11 @@ CHIPS = {
     "v7x": ("TPU7x", 2, [*CUBIC, "16x24x24"]),
 }
 SLICES = [(chip, shape) for chip, (*_, shapes) in CHIPS.items() for shape in shapes]
+
+
+def needs_newer_jax(reason):
+    if JAX < (0, 12, 2):
+        pytest.skip(f"older JAX {reason}; `make test-newest` runs this")
 
 
 @dataclass
@@ -96,26 +102,22 @@ def test_every_preset_is_compared():
 @pytest.mark.parametrize(("chip", "shape"), SLICES)
 def test_one_slice(chip, shape):
     topology, (kind, cores, _) = make(chip, shape), CHIPS[chip]
-    compared = 0
+    if topology.chips % 5 == 0 or topology.chips % 7 == 0:
+        needs_newer_jax("loses factors beside a large prime")
     for sizes in meshes(topology.chips, most=12 if topology.chips < 2000 else 5):
         grid = from_podsim(topology, sizes)
         assert np.array_equal(np.sort(grid, axis=None), np.arange(topology.chips))
-        try:
-            expected = chips_from_jax(topology, kind, cores, sizes)
-        except (TypeError, ValueError):
-            assert any(topology.chips % prime == 0 for prime in (5, 7)), "JAX fails only with large primes"
-            continue
-        assert np.array_equal(grid, expected), sizes
-        compared += 1
-    assert compared >= 4
+        assert np.array_equal(grid, chips_from_jax(topology, kind, cores, sizes)), sizes
 
 
 @pytest.mark.parametrize(("chip", "shape"), [each for each in SLICES if CHIPS[each[0]][1] == 2])
 def test_axes_that_count_devices(chip, shape):
     topology, (kind, cores, _) = make(chip, shape), CHIPS[chip]
+    if chip == "v7x":
+        needs_newer_jax("does not prefer the axis within a chip")
     devices = devices_of(topology, kind, cores)
     # JAX cuts chips in two where rows have an odd length.
-    even = [sizes for sizes in meshes(len(devices), most=4) if all(size % 2 == 0 for size in sizes)]
+    even = [sizes for sizes in meshes(len(devices), most=12) if all(size % 2 == 0 for size in sizes)]
     assert even
     for sizes in even:
         assert np.array_equal(from_podsim(topology, sizes), from_jax(devices, sizes)), sizes

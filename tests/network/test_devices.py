@@ -1,5 +1,7 @@
 """A v7x chip is two devices, which share its links."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,18 @@ def test_any_step_that_does_not_fit_shows_at_the_top(cli):
 def test_a_logical_axis_with_a_physical_name_does_not_mix_with_physical_ones():
     with pytest.raises(InputError, match="'x' is a logical axis here, and others are physical"):
         run({"x": 2, "data": 2}, {"all_gather": {"size": MB, "over": ["x", "y"]}}, topology="2x2")
+
+
+def test_the_last_axis_takes_a_v7x_chips_own_devices_first():
+    placed = run({"data": 32, "tensor": 8}, {"compute": {"time": 1}}, topology="v7x-4x4x8").totals()["axes"]
+    assert [axis["on"] for axis in placed] == ["y:4 x z:8", "x:4 x core:2"]
+
+
+@pytest.mark.parametrize("flags", list(itertools.permutations(["ici_expert", "dcn_fsdp", "ici_fsdp"])))
+def test_maxtexts_flags_lie_in_maxtexts_order_however_they_are_listed(flags):
+    def grid(axes):
+        pod = {"base": "v5p-4x4x4", "slices": 2}
+        return run(axes, {"compute": {"time": 1}}, topology=pod).placement.grid.ravel().tolist()
+
+    sizes = {"ici_expert": 4, "dcn_fsdp": 2, "ici_fsdp": -1}
+    assert grid({f"{flag}_parallelism": sizes[flag] for flag in flags}) == grid({"fsdp": 32, "expert": 4})

@@ -1,4 +1,4 @@
-"""Getting partitioned HLO from a JAX function or from StableHLO. This is the only module that knows of JAX."""
+"""Getting partitioned HLO from a JAX function or StableHLO. This is the only module that knows of JAX."""
 
 import re
 import sys
