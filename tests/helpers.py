@@ -1,5 +1,7 @@
 """Short ways to write scenarios. Links are ideal: 100 GB/s and 1 us, so 1 MB takes 10 us."""
 
+from pathlib import Path
+
 import pytest
 
 import podsim
@@ -38,3 +40,8 @@ def end_of(result, name):
 def loads(result):
     """The bytes on each link that carried any, by (source, target)."""
     return {(link.source, link.target): link.bytes for link in result.links.itertuples() if link.bytes}
+
+
+def files_in(folder):
+    """What a folder shows, which leaves out podsim's checksums and lock."""
+    return sorted(path for path in Path(folder).iterdir() if path.name != ".podsim")

@@ -22,7 +22,7 @@ FILES = (RESULT, "ops.csv", "links.csv", "chips.csv", "trace.json", "report.html
 
 
 def output(folder: str | Path) -> Output:
-    """The files of a saved result. They are podsim's if the archive is there."""
+    """The files of a saved result. Those with no checksums are podsim's if the archive is there."""
     return Output(
         expanded(folder),
         FILES,

@@ -1,18 +1,19 @@
-"""How podsim writes: it replaces only what it wrote itself, and replaces an output whole or not at all."""
+"""How podsim writes: it replaces only files that are as it left them, and an output whole or not at all."""
 
 import gzip
 import os
 import shutil
-import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
+from podsim.inputs import ledger
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.inputs.signals import unwinding_on_termination
@@ -20,7 +21,7 @@ from podsim.inputs.signals import unwinding_on_termination
 MARK = "Made by podsim"
 """Figures and pages carry this in their metadata, so that they can be told from a user's own."""
 
-_DRAFT_PREFIX = ".podsim-draft-"
+_DRAFT_PREFIX = "draft-"
 _MARK_WITHIN = 2**20  # Bytes from either end of a file. A PDF or TIFF has its metadata last.
 
 
@@ -35,26 +36,24 @@ class Output:
     names: Sequence[str]
     """The first is always written. It is the first in place, so it can vouch for the others."""
     is_ours: Callable[[Path], bool]
-    """Whether podsim wrote an existing file."""
+    """Whether podsim wrote an existing file, judged without the folder's checksums."""
     what: str
     """What such a file is, for messages."""
+    checks_itself: bool = False
+    """Whether `is_ours` is the whole test, as for a `signed` file, so that the folder keeps no checksums."""
 
     @classmethod
-    def file(cls, path: str | Path, what: str, is_ours: Callable[[Path], bool]) -> Self:
+    def file(
+        cls, path: str | Path, what: str, is_ours: Callable[[Path], bool], checks_itself: bool = False
+    ) -> Self:
         path = expanded(path)
-        return cls(path.parent, [path.name], is_ours, what)
+        return cls(path.parent, [path.name], is_ours, what, checks_itself)
 
     def check(self) -> None:
         """Refuse what `drafting` would refuse. Call it before long work."""
         with writing(self.folder):
-            nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
-            if not nearest.is_dir():
-                raise InputError(f"cannot save in {self.folder}, as {nearest} is a file; name a folder")
-            if not os.access(nearest, os.W_OK):
-                raise InputError(f"cannot save in {self.folder}, as {nearest} is read-only; choose another")
-            for path in (self.folder / name for name in self.names):
-                if not self._may_replace(path):
-                    raise InputError(f"{path} is not {self.what}; move it, or choose another path")
+            self._check_folder()
+            self._unverified()
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
@@ -67,14 +66,35 @@ class Output:
             old.mkdir()
             yield new
             _flush(new)
-            self.check()  # Drafting takes time, in which a file may have appeared.
+            # Drafting takes time, in which a file may have appeared or changed.
+            _keep_copies(self._unverified(), drafts / "kept")
+            if not self.checks_itself:
+                ledger.record(self.folder, new)
             self._swap(new, old)
 
-    def _may_replace(self, path: Path) -> bool:
-        if not os.path.lexists(path):
-            return True
+    def _check_folder(self) -> None:
+        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"cannot save in {self.folder}, as {nearest} is a file; name a folder")
+        if not os.access(nearest, os.W_OK):
+            raise InputError(f"cannot save in {self.folder}, as {nearest} is read-only; choose another")
+
+    def _unverified(self) -> list[Path]:
+        """Refuse the user's files. Gives those that podsim wrote, but that have no checksum to show edits."""
+        paths = [self.folder / name for name in self.names if os.path.lexists(self.folder / name)]
+        for path in paths:
+            if path.is_symlink() or not path.is_file():
+                raise self._refusal(path)
         # An empty file holds nothing to lose. A full disk leaves them, and so does `mktemp`.
-        return path.is_file() and not path.is_symlink() and (not path.stat().st_size or self.is_ours(path))
+        paths = [path for path in paths if path.stat().st_size]
+        unchanged = {} if self.checks_itself else ledger.unchanged(self.folder, paths)
+        for path in paths:
+            if not (unchanged.get(path) if unchanged else self.is_ours(path)):
+                raise self._refusal(path)
+        return [] if unchanged or self.checks_itself else paths
+
+    def _refusal(self, path: Path) -> InputError:
+        return InputError(f"{path} is not {self.what}, or has been edited; move it, or choose another path")
 
     def _swap(self, new: Path, old: Path) -> None:
         """The earlier files leave before the new ones come, so that even SIGKILL cannot mix the two."""
@@ -134,18 +154,22 @@ def is_unedited(path: Path, writer: str) -> bool:
 @contextmanager
 def _draft_folder(folder: Path) -> Iterator[Path]:
     """Writers in a folder take turns, so any drafts found there are those of one that was killed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):  # Some network file systems have no locks.
-                descriptor = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-        for abandoned in folder.glob(f"{_DRAFT_PREFIX}*"):
+    with ledger.locked(folder) as hidden:
+        for abandoned in hidden.glob(f"{_DRAFT_PREFIX}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        yield Path(stack.enter_context(TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=folder)))
+        with TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=hidden) as drafts:
+            yield Path(drafts)
+
+
+def _keep_copies(paths: list[Path], draft: Path) -> None:
+    """Copy files that may hold edits to a new folder beside them."""
+    if not paths:
+        return
+    draft.mkdir()
+    for path in paths:
+        shutil.copy2(path, draft)
+    choices = (paths[0].with_name(f"earlier-{number}") for number in count(1))
+    draft.rename(next(each for each in choices if not os.path.lexists(each)))
 
 
 def _flush(folder: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,7 +51,9 @@ class Calibrated(Validation):
 def output(path: str | Path) -> Output:
     if Path(path).suffix.lower() == ".json":
         raise InputError(f"a chip is written as YAML, so {path} would not open; end its name in .yaml")
-    return Output.file(path, "a chip as podsim calibrated it", lambda file: is_unedited(file, _WRITER))
+    return Output.file(
+        path, "a chip as podsim calibrated it", partial(is_unedited, writer=_WRITER), checks_itself=True
+    )
 
 
 def calibrate(

@@ -25,7 +25,8 @@ def _output(folder: Path, count: int) -> Output:
     names = [_name(rank) for rank in range(1, count + 1)]
     with writing(folder):
         earlier = [path.name for path in folder.glob("plan-*.yaml") if _is_unedited(path)]
-    return Output(folder, list(dict.fromkeys(names + earlier)), _is_unedited, "a plan as podsim wrote it")
+    names = list(dict.fromkeys(names + earlier))
+    return Output(folder, names, _is_unedited, "a plan as podsim wrote it", checks_itself=True)
 
 
 def _name(rank: int) -> str:

@@ -16,7 +16,6 @@ from podsim.export.paths import without_folders
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.inputs.schema import choose
-from podsim.inputs.writing import is_marked
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep_code import Point
 from podsim.studies.sweep_grid import cell, full_key, points
@@ -96,6 +95,8 @@ def sweep(
     paths = [full_key(key, document.data) for key in grid]
     if len({*paths, *fixed}) < len(paths) + len(fixed):
         raise InputError(f"two of {', '.join([*grid, *(set or {})])} name one field; keep one")
+    if out:
+        output(expanded(out), bool(y)).check()
     journal = Journal(expanded(out)) if out else None
 
     found: dict[int, Figures] = {}
@@ -147,9 +148,7 @@ def _without_folders(result: Sweep, scenario: Path | None) -> Sweep:
 
 
 def _save(result: Sweep, folder: Path, y: str | None) -> None:
-    """Without a new plot, an earlier one goes, as it would show another table. A user's own stays."""
-    names = [TABLE, PLOT] if y or is_marked(folder / PLOT) else [TABLE]
-    with output(folder, names).drafting() as drafts:
+    with output(folder, bool(y)).drafting() as drafts:
         as_text(result.table).to_csv(drafts / TABLE, index=False)
         if y:
             from podsim.plots import showing, style

@@ -1,7 +1,7 @@
 """A sweep's folder, and the journal of finished points there that lets it resume."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from glob import escape
 from hashlib import sha256
@@ -12,19 +12,24 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from podsim.inputs import ledger
 from podsim.inputs.files import reading
-from podsim.inputs.writing import Output, writing
+from podsim.inputs.writing import Output, is_marked, writing
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep_code import Point, is_user_module
 from podsim.studies.sweep_fingerprint import UntraceableError, file_fingerprint, file_stamp, fingerprint
 
 JOURNAL, TABLE, PLOT = "points.jsonl", "sweep.csv", "sweep.png"
 HEADER = b'{"podsim": "sweep"}'
+_WHAT = "part of a sweep"
 
 
-def output(folder: Path, names: Sequence[str]) -> Output:
-    """Some of a sweep's files. They are podsim's if the journal is there."""
-    return Output(folder, names, _is_ours, "part of a sweep")
+def output(folder: Path, has_plot: bool) -> Output:
+    """The table and the plot. Without a new plot, an earlier one goes, as it would show another table."""
+    with writing(folder):
+        marked = [folder / PLOT] if is_marked(folder / PLOT) else []
+        is_stale = marked and all(ledger.unchanged(folder, marked).values())
+    return Output(folder, [TABLE, PLOT] if has_plot or is_stale else [TABLE], _is_ours, _WHAT)
 
 
 def _is_ours(path: Path) -> bool:
@@ -51,10 +56,11 @@ class Journal:
         self._files: dict[Path, str] = {}
         self._stamps: dict[Path, tuple[int, ...]] = {}
         self._code: dict[Any, str] = {}
-        output(folder, [JOURNAL, TABLE, PLOT]).check()
+        own = Output.file(self.path, _WHAT, _is_ours, checks_itself=True)  # It is only ever added to.
+        own.check()
         with reading(self.path):
             if _first_line(self.path) != HEADER:
-                with output(folder, [JOURNAL]).drafting() as drafts:
+                with own.drafting() as drafts:
                     (drafts / JOURNAL).write_bytes(HEADER)
             lines = self.path.read_bytes().splitlines()
         for line in lines[1:]:

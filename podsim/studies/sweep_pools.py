@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 
 from podsim.inputs.errors import InputError
@@ -63,8 +64,10 @@ def _follow_parent(parent: int) -> None:
     """End this worker when the sweep's process has gone, even if that was killed with no chance to say so."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(POLL_SECONDS)
+        with suppress(psutil.NoSuchProcess):
+            sweep = psutil.Process(parent)
+            while sweep.is_running() and sweep.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(POLL_SECONDS)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches workers too, but is the parent's to handle.

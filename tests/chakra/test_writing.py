@@ -2,7 +2,7 @@ import json
 
 import pytest
 from chakra import wire
-from helpers import MB, compute, loads, pod, run, send
+from helpers import MB, compute, files_in, loads, pod, run, send
 
 import podsim
 from podsim import InputError
@@ -90,7 +90,7 @@ def test_a_smaller_trace_replaces_a_larger_one_whole(cli, tmp_path):
             tmp_path / "step",
         )
         assert outcome.code == 0, outcome.err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["step.0.et", "step.1.et", "step.json"]
+    assert sorted(path.name for path in files_in(tmp_path)) == ["step.0.et", "step.1.et", "step.json"]
 
 
 def test_groups_are_replaced_only_until_they_are_edited(tmp_path):
@@ -108,7 +108,7 @@ def test_a_users_own_file_is_never_replaced(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="is not a trace that podsim wrote"):
         podsim.to_chakra({"topology": "2", "program": [compute(1)]}, tmp_path / "step")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert [path.read_text() for path in files_in(tmp_path)] == ["mine"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from helpers import files_in
 
 import podsim
 from podsim import InputError
@@ -30,7 +31,7 @@ def project(tmp_path, monkeypatch):
 
 
 def everything_in(folder):
-    text = b"".join(path.read_bytes() for path in folder.iterdir())
+    text = b"".join(path.read_bytes() for path in files_in(folder))
     if (folder / "result.zip").exists():
         text += zipfile.ZipFile(folder / "result.zip").read("result.json")
     return text.decode(errors="replace")

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import files_in
 
 import podsim
 from podsim import InputError
@@ -61,7 +62,7 @@ def saved(result, tmp_path_factory):
 
 
 def contents(path):
-    return {each.name: each.read_bytes() for each in path.iterdir()}
+    return {each.name: each.read_bytes() for each in files_in(path)}
 
 
 def reopened(result, tmp_path):
@@ -90,7 +91,7 @@ def test_side_files_may_go(tmp_path):
     (tmp_path / "pod.yaml").write_text("shape: 2x4")
     (tmp_path / "run.yaml").write_text("{topology: pod.yaml, program: [all_to_all: {matrix: sizes.npy}]}")
     result = podsim.run(tmp_path / "run.yaml")
-    for path in tmp_path.iterdir():
+    for path in files_in(tmp_path):
         path.unlink()
     assert reopened(result, tmp_path).summary() == result.summary()
 

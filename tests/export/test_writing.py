@@ -3,6 +3,7 @@
 import gzip
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from helpers import files_in
 from matplotlib.figure import Figure
 
 import podsim
@@ -30,6 +32,7 @@ WRITERS = {
     "plan": ("plan model.yaml v5e 2 --sequence-length 128 --top 2 --out {}", "plan-2.yaml"),
     "sweep": ("sweep run.yaml seed=1 --jobs 1 --out {}", "sweep.png"),
     "plot": ("goodput job.yaml --plot {}/figure.svg", "figure.svg"),
+    "chakra": ("chakra run.yaml --out {}/step", "step.json"),
     "player": (None, "page.html"),
 }
 
@@ -55,7 +58,7 @@ def writer(request, cli, tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {path.name: path.is_file() and path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.is_file() and path.read_bytes() for path in files_in(folder)}
 
 
 @contextmanager
@@ -74,6 +77,45 @@ def test_a_users_file_is_refused(writer):
     Path("out", name).write_text("mine")
     assert f"{name} is not" in write("out")
     assert contents("out") == {name: b"mine"}
+
+
+def edit(path):
+    with path.open("ab") as file:
+        file.write(b"\n# My notes")
+
+
+def test_any_file_that_the_user_has_edited_is_refused(writer):
+    write, _ = writer
+    assert write("out") is None
+    for path in files_in("out"):
+        if path.name != "points.jsonl":  # A journal is only ever added to.
+            written = path.read_bytes()
+            edit(path)
+            before = contents("out")
+            assert f"{path.name} is not" in write("out")
+            assert contents("out") == before
+            path.write_bytes(written)
+
+
+@pytest.mark.parametrize("writer", ["run", "sweep", "plot", "player", "chakra"], indirect=True)
+def test_an_output_with_no_checksums_is_kept_before_it_is_replaced(writer):
+    """So it is with those of earlier releases, and with a copy that leaves out the hidden folder."""
+    write, name = writer
+    for number in (1, 2):
+        assert write("out") is None
+        shutil.rmtree("out/.podsim")
+        edit(Path("out", name))
+        edited = Path("out", name).read_bytes()
+        assert write("out") is None
+        assert Path("out", name).read_bytes() != edited == Path(f"out/earlier-{number}", name).read_bytes()
+    assert not Path("out/earlier-3").exists()
+
+
+def test_a_folder_that_several_users_share_stays_open_to_them_all(tmp_path):
+    tmp_path.chmod(0o1777)
+    save(tmp_path, "mine")
+    modes = [(tmp_path / name).stat().st_mode & 0o7777 for name in (".podsim", ".podsim/lock")]
+    assert modes == [0o777, 0o666]
 
 
 def test_bad_folders_are_explained(writer):
@@ -111,7 +153,7 @@ def test_a_figure_replaces_podsims_own_but_not_another(tmp_path, suffix):
 def test_a_damaged_figure_and_a_link_are_the_users(tmp_path):
     (tmp_path / "damaged.svgz").write_bytes(gzip.compress(b"mine")[:10] + b"\xff" * 20)
     (tmp_path / "link.png").symlink_to(tmp_path / "elsewhere")
-    for path in list(tmp_path.iterdir()):
+    for path in files_in(tmp_path):
         with pytest.raises(InputError, match="not a figure"):
             style.save(Figure(), path)
 
@@ -142,6 +184,9 @@ def test_a_fault_among_the_renames_leaves_one_whole_output(tmp_path, monkeypatch
     with pytest.raises((KeyboardInterrupt, InputError)):
         save(tmp_path, "new")
     assert contents(tmp_path) in (dict.fromkeys("abcd", b"old"), dict.fromkeys("abc", b"new"))
+    monkeypatch.undo()
+    save(tmp_path, "newer")
+    assert contents(tmp_path) == dict.fromkeys("abc", b"newer")
 
 
 def test_writers_in_one_folder_take_turns(tmp_path):
@@ -170,10 +215,11 @@ def test_a_killed_writer_leaves_no_draft_for_good(tmp_path, stop):
     )
     assert killed.returncode == -stop
     if stop == signal.SIGKILL:
-        assert len(contents(tmp_path)) == 4
+        assert list(tmp_path.glob(".podsim/draft-*"))
         play_collective("2").save(tmp_path / "page.html")
         (tmp_path / "page.html").unlink()
     assert contents(tmp_path) == dict.fromkeys("abc", b"old")
+    assert not list(tmp_path.glob(".podsim/draft-*"))
 
 
 def test_a_report_to_a_full_disk_is_an_error_with_no_traceback(tmp_path):

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from helpers import files_in
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
@@ -68,7 +69,7 @@ def test_too_much_work_is_refused(cli):
 @pytest.mark.parametrize("name", ["v5p-lifecycle", "v4-scheduling"])
 def test_plots_are_saved(cli, tmp_path, name):
     assert cli("goodput", name, "--plot", tmp_path / "plot.PNG").code == 0
-    assert [path.read_bytes()[1:4] for path in tmp_path.iterdir()] == [b"PNG"]
+    assert [path.read_bytes()[1:4] for path in files_in(tmp_path)] == [b"PNG"]
     assert "image format" in cli("goodput", name, "--plot", tmp_path / "plot.txt").err
 
 

@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+from helpers import files_in
 
 import podsim
 from podsim.cost.paces import pace
@@ -117,7 +118,7 @@ def test_a_plan_removes_earlier_ones_but_not_those_that_the_user_has_made_their_
     (best / "plan-3.yaml").write_text(edited)
     (best / "plan-9.yaml").write_text((best / "plan-1.yaml").read_text())
     assert plan(1).code == 0
-    assert sorted(path.name for path in best.iterdir()) == ["plan-1.yaml", "plan-3.yaml", "plan-9.yaml"]
+    assert sorted(path.name for path in files_in(best)) == ["plan-1.yaml", "plan-3.yaml", "plan-9.yaml"]
     assert "plan-3.yaml is not a plan as podsim wrote it" in plan(3).err
     assert (best / "plan-3.yaml").read_text() == edited
 

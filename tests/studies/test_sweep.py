@@ -3,6 +3,7 @@ import os
 
 import numpy as np
 import pytest
+from helpers import files_in
 
 import podsim
 from podsim import InputError
@@ -138,7 +139,7 @@ def test_only_a_real_journal_vouches_for_a_table(tmp_path, journal):
 def test_a_plot_does_not_outlive_its_table(tmp_path):
     podsim.sweep(RING, {"seed": [0]}, out=tmp_path, y="time_s", jobs=1)
     podsim.sweep(RING, {"seed": [1]}, out=tmp_path, jobs=1)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["points.jsonl", "sweep.csv"]
+    assert sorted(path.name for path in files_in(tmp_path)) == ["points.jsonl", "sweep.csv"]
     (tmp_path / "sweep.png").write_text("mine")
     podsim.sweep(RING, {"seed": [2]}, out=tmp_path, jobs=1)
     assert (tmp_path / "sweep.png").read_text() == "mine"

@@ -58,10 +58,10 @@ def test_workers_end_with_their_sweep(stop):
         workers = {int(sweep.stdout.readline()) for _ in range(2)}
         children = sweep.children(recursive=True)
         sweep.send_signal(stop)
+        deadline = time.monotonic() + 60  # Meanwhile nothing waits for the sweep, so its id stays taken.
+        while (left := list(filter(is_running, children))) and time.monotonic() < deadline:
+            time.sleep(0.05)
         assert sweep.wait() == -stop and workers <= {child.pid for child in children}
-    deadline = time.monotonic() + 60
-    while (left := list(filter(is_running, children))) and time.monotonic() < deadline:
-        time.sleep(0.05)
     for process in left:
         process.kill()
     assert not left

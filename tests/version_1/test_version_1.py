@@ -35,6 +35,7 @@ def test_sweep_folder(cli, tmp_path):
     saved = Journal(folder).points
     assert [point["time_s"] for point in saved.values()] == [us(3 * (10 + 1)), us(3 * (20 + 1))]
     assert cli("sweep", HERE / "scenario.yaml", "seed=0", "--jobs", 1, "--out", folder).code == 0
+    assert (folder / "earlier-1/sweep.csv").read_bytes() == (HERE / "sweep/sweep.csv").read_bytes()
     assert saved.items() < Journal(folder).points.items()
 
 
@@ -43,3 +44,4 @@ def test_result_folder(tmp_path):
     (tmp_path / "ops.csv").write_text("name\nwork\ngradients\n")
     podsim.run({"topology": "2", "program": [{"compute": {"time": 1}}]}).save(tmp_path)
     assert podsim.load(tmp_path).time == 1
+    assert (tmp_path / "earlier-1/ops.csv").read_text() == "name\nwork\ngradients\n"

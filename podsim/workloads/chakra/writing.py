@@ -12,7 +12,7 @@ from podsim.chip.tiles import ceil_div
 from podsim.clock import TICKS
 from podsim.cost.bounds import duration
 from podsim.inputs.errors import InputError
-from podsim.inputs.writing import MARK, Output, checksum, is_marked
+from podsim.inputs.writing import MARK, Output, is_marked, writing
 from podsim.network import Topology
 from podsim.program import (
     Collective,
@@ -46,43 +46,34 @@ _FIELDS = {
 def write(programs: Sequence[Program], topology: Topology, stem: Path) -> list[Path]:
     """Write each chip's program to a file, and the process groups to another. Returns their paths."""
     protobuf()  # Fails before any file is touched, if the extra is missing.
-    if stem.is_dir():
-        raise InputError(f"{stem} is a folder; add the start of the files' names, as in {stem / 'step'}")
+    with writing(stem):
+        if stem.is_dir():
+            raise InputError(f"{stem} is a folder; add the start of the files' names, as in {stem / 'step'}")
     stem = files.without_rank(stem)
     _check_size(programs, topology.chips)
     paths = [files.rank_file(stem, rank) for rank in range(topology.chips)] + [files.groups_file(stem)]
     stale = [files.rank_file(stem, rank) for rank in files.ranks_present(stem) if rank >= topology.chips]
 
     def is_ours(path: Path) -> bool:
-        if path != paths[-1]:
-            return is_marked(path)
-        return is_marked(paths[0], _source(path.read_bytes()))
+        """ASTRA-sim's file of groups has no room for a mark, so rank 0's trace vouches for it."""
+        return is_marked(paths[0] if path == paths[-1] else path)
 
     shared = _Shared(topology)
     output = Output(stem.parent, [path.name for path in paths + stale], is_ours, "a trace that podsim wrote")
     with output.drafting() as folder:
         for rank, program in enumerate(programs):
             with (folder / paths[rank].name).open("wb") as file:
-                file.write(_header(b""))
+                file.write(_header())
                 _RankWriter(rank, shared, file).run(program, [])
         listed = {name: list(ranks) for ranks, name in shared.groups.items()}
-        groups = f"{json.dumps(listed)}\n".encode()
-        (folder / paths[-1].name).write_bytes(groups)
-        # The groups are known only now. Every header has the same length.
-        with (folder / paths[0].name).open("r+b") as first:
-            first.write(_header(groups))
+        (folder / paths[-1].name).write_text(f"{json.dumps(listed)}\n", encoding="utf-8")
     return paths
 
 
-def _source(groups: bytes) -> str:
-    """ASTRA-sim's file of groups has no room for a mark, so rank 0's trace vouches for it."""
-    return f"{MARK} ({checksum(groups)})"
-
-
-def _header(groups: bytes) -> bytes:
+def _header() -> bytes:
     header = protobuf().header(version="0.0.4")
     header.attr.add(name="schema", string_val=SCHEMA)
-    header.attr.add(name="source", string_val=_source(groups))
+    header.attr.add(name="source", string_val=MARK)
     return files.delimited(header.SerializeToString())
 
 
