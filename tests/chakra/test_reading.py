@@ -179,7 +179,7 @@ GATHER = collective(2, wire.ALL_GATHER, MB)
         ([[SUM], b""], r"step\.1\.et is cut short before its first node"),
         ([[SUM], b'{"nodes": []}'], r"step\.1\.et is JSON"),
         (
-            [[], [node(1, COMPUTE, [3]), node(2, COMPUTE, [1]), node(3, COMPUTE, control=[2])]],
+            [[], [node(1, COMPUTE, [3]), node(2, COMPUTE, [1]), node(3, COMPUTE, after=[2])]],
             "1 -> 3 -> 2 -> 1",
         ),
         ([[], [node(1, COMPUTE, [8])]], r"step\.1\.et: node 1 \('n1'\) needs the data of node 8"),
@@ -228,3 +228,59 @@ def test_a_sweep_notices_a_changed_trace(tmp_path):
         return podsim.sweep(scenario, {"seed": [0]}, out=tmp_path / "sweep").table.time_s[0]
 
     assert [swept(5), swept(6)] == [us(5), us(6)]
+
+
+def test_files_may_end_in_gz(tmp_path):
+    for rank in range(2):
+        (tmp_path / f"step.{rank}.et.gz").write_bytes(gzip.compress(encoded([node(0, COMPUTE, us=9)])))
+    for name in ("step", "step.1.et.gz", "."):
+        assert run(pod("2"), {"chakra": {"trace": tmp_path / name}}).time == us(9)
+
+
+def test_control_dependencies_on_a_cycle_are_dropped_and_counted(tmp_path):
+    nodes = [
+        node(1, COMPUTE, us=10, is_cpu_op=True, control=[2]),
+        node(2, COMPUTE, [1], us=100),
+        collective(3, wire.ALL_REDUCE, 2 * MB, [2], control=[3]),
+        node(0, COMPUTE, us=7, control=[3]),  # This one is on no cycle, and holds.
+    ]
+    result = replay(tmp_path, [nodes] * 2, pod("2", wrap=False, latency=0))
+    assert result.time == us(10 + 100 + 20 + 7)
+    assert result.record("chakra").detail["cyclic_control_dependencies"] == 2 * 2
+
+
+def test_one_ranks_file_stands_for_all(tmp_path):
+    nodes = [
+        node(0, COMPUTE, us=5),
+        collective(1, wire.ALL_REDUCE, MB, [0], pg_name="row"),
+        collective(2, wire.ALL_GATHER, MB, [1], pg_name="column"),
+        collective(3, wire.ALL_TO_ALL, 8 * MB, [2]),
+    ]
+    (tmp_path / "step.5.et").write_bytes(encoded(nodes))
+    step = {"trace": tmp_path, "groups": {"row": [4, 5, 6, 7], "column": [1, 5]}}
+    with pytest.raises(InputError, match="`all_as_rank: 5`"):
+        run(pod("2x4"), {"chakra": step})
+    ours = run(pod("2x4"), {"chakra": step | {"all_as_rank": 5}})
+    same = run(
+        pod("2x4"),
+        {"compute": {"time": "5 us"}},
+        {"all_reduce": {"size": MB, "over": "y"}},
+        {"all_gather": {"size": 2 * MB, "over": "x"}},
+        {"all_to_all": {"size": 8 * MB}},
+    )
+    assert (ours.time, loads(ours)) == (same.time, loads(same))
+
+
+@pytest.mark.parametrize(
+    ("only", "step", "message"),
+    [
+        (SUM, {"all_as_rank": 1}, r"there is no .*step\.1\.et; give one of the ranks \[0\]"),
+        (send(0, 1), {}, "ranks differ"),
+        (collective(0, wire.ALL_REDUCE, MB, pg_name="1"), {"groups": {1: [0, 1, 2]}}, "do not cover 4 ranks"),
+        (collective(0, wire.ALL_REDUCE, MB, pg_name="0"), {"groups": {0: [0, 1]}}, "default process group"),
+    ],
+    ids=["no file", "a send", "an odd group", "a smaller world"],
+)
+def test_when_one_file_cannot_stand_for_all(tmp_path, only, step, message):
+    with pytest.raises(InputError, match=message):
+        replay(tmp_path, [[only]], pod("4"), **{"all_as_rank": 0} | step)

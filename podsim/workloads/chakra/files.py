@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from podsim.inputs.errors import InputError
+from podsim.inputs.errors import InputError, brief
 from podsim.inputs.files import reading
 from podsim.inputs.units import counted, show_size
 
 MAX_BYTES = 2**31
-_RANKED = re.compile(r"(.+)\.(0|[1-9]\d{0,8})\.et", re.DOTALL)
+_RANKED = re.compile(r"(.+)\.(0|[1-9]\d{0,8})\.et(\.gz)?", re.DOTALL)
 
 
 def rank_file(stem: Path, rank: int) -> Path:
@@ -22,9 +22,13 @@ def groups_file(stem: Path) -> Path:
     return stem.with_name(f"{stem.name}.json")
 
 
-def ranks_present(stem: Path) -> list[int]:
-    names = (_RANKED.fullmatch(path.name) for path in stem.parent.glob("*.et"))
-    return sorted(int(name[2]) for name in names if name and name[1] == stem.name)
+def files_present(stem: Path) -> dict[int, Path]:
+    """Each rank's file. Of a .gz and its unpacked copy, the copy is taken."""
+    found = {}
+    for path in sorted(stem.parent.glob("*.et*"), reverse=True):
+        if (name := _RANKED.fullmatch(path.name)) and name[1] == stem.name:
+            found[int(name[2])] = path
+    return dict(sorted(found.items()))
 
 
 def without_rank(path: Path) -> Path:
@@ -36,10 +40,10 @@ def without_rank(path: Path) -> Path:
 def stem_of(path: Path) -> Path:
     """What the files' names start with. The user may also name a folder that holds one trace."""
     with reading(path):
-        if ranks_present(path):
+        if files_present(path):
             return path
         folder = path if path.is_dir() else path.parent
-        stems = sorted({name[1] for each in folder.glob("*.et") if (name := _RANKED.fullmatch(each.name))})
+        stems = sorted({name[1] for each in folder.glob("*.et*") if (name := _RANKED.fullmatch(each.name))})
     if folder == path and len(stems) == 1:
         return folder / stems[0]
     remedy = f"name one of {', '.join(stems[:10])} in {folder}" if stems else "check the path"
@@ -47,22 +51,29 @@ def stem_of(path: Path) -> Path:
 
 
 def rank_files(stem: Path, ranks: int) -> list[Path]:
-    present = ranks_present(stem)
+    present = files_present(stem)
     if absent := sorted(set(range(ranks)).difference(present)):
         raise InputError(
             f"rank {absent[0]} has no file {rank_file(stem, absent[0])}; the step has {ranks:,} chips and "
-            f"there are {len(present):,} files, so add those missing, change the topology, or list `chips`"
+            f"there are {len(present):,} files, so add those missing, change the topology, list `chips`, "
+            f"or let one stand for all with `all_as_rank: {min(present)}`"
         )
-    if len(present) > ranks:
+    if (last := max(present)) >= ranks:
         raise InputError(
-            f"{rank_file(stem, present[-1])} is rank {present[-1]}'s, but the step has only "
-            f"{counted(ranks, 'chip')}; use a topology of {present[-1] + 1:,}"
+            f"{present[last]} is rank {last}'s, but the step has only "
+            f"{counted(ranks, 'chip')}; use a topology of {last + 1:,}"
         )
-    return [rank_file(stem, rank) for rank in range(ranks)]
+    return list(present.values())
+
+
+def one_rank_file(stem: Path, rank: int) -> Path:
+    if rank not in (present := files_present(stem)):
+        raise InputError(f"there is no {rank_file(stem, rank)}; give one of the ranks {brief(list(present))}")
+    return present[rank]
 
 
 def read_bytes(path: Path) -> bytes:
-    """Chakra's own tools take gzip, under the same name."""
+    """Chakra's own tools take gzip under either name."""
     with reading(path):
         with path.open("rb") as file:
             is_packed = file.read(2) == b"\x1f\x8b"

@@ -20,10 +20,16 @@ class ProcessGroup(NamedTuple):
 
 
 class ProcessGroups:
-    """`shape` is that of the grid which the ranks fill, row by row. `listed` holds groups by name."""
+    """`shape` is that of the grid which the ranks fill, row by row. `listed` holds groups by name.
 
-    def __init__(self, traces: Sequence[Trace], shape: tuple[int, ...], listed: Mapping[str, Any]) -> None:
-        self.traces, self.shape = traces, shape
+    If the file of the rank `model` stands for all, the other ranks form groups of the same pattern as its.
+    """
+
+    def __init__(
+        self, traces: Sequence[Trace], shape: tuple[int, ...], listed: Mapping[str, Any], model: int | None
+    ) -> None:
+        self.traces, self.shape, self.model = traces, shape, model
+        self._copies: dict[str, dict[int, ProcessGroup]] = {}
         self.listed = {name: ranks for trace in traces for name, ranks in trace.groups.items()} | dict(listed)
         self.groups: list[ProcessGroup] = []
         self._numbers: dict[ProcessGroup, int] = {}
@@ -43,7 +49,9 @@ class ProcessGroups:
         return self._known[key]
 
     def _find(self, rank: int, name: str, dimensions: Any) -> ProcessGroup:
-        count = len(self.traces)
+        if name in self._copies:
+            return self._copies[name][rank]
+        count, member = len(self.traces), rank if self.model is None else self.model
         if name not in self.listed and name not in _EVERYONE:
             raise InputError(f"is in the process group {brief(name)}, which nothing defines; give `groups`")
         ranks = self.traces[rank].groups.get(name, self.listed.get(name, []))
@@ -53,10 +61,13 @@ class ProcessGroups:
             raise InputError(
                 f"is in the process group {name!r} of {brief(ranks)}; list ranks from 0 to {count - 1}"
             )
-        if len(set(ranks)) < len(ranks) or (ranks and rank not in ranks):
+        if len(set(ranks)) < len(ranks) or (ranks and member not in ranks):
             raise InputError(
-                f"is in the process group {name!r} of {brief(ranks)}; list rank {rank}, and each once"
+                f"is in the process group {name!r} of {brief(ranks)}; list rank {member}, and each once"
             )
+        if ranks and self.model is not None:
+            self._copies[name] = _shifted_copies(name, ranks, count)
+            return self._copies[name][rank]
         if ranks:
             return ProcessGroup(f"group {name}", tuple(ranks))
         if isinstance(dimensions, tuple) and not all(dimensions):
@@ -76,6 +87,24 @@ class ProcessGroups:
         rows = rows.reshape(len(rows), -1)
         label = f"dimensions {', '.join(str(index) for index, is_in in enumerate(dimensions) if is_in)}"
         return ProcessGroup(label, tuple(rows[(rows == rank).any(axis=1)][0].tolist()))
+
+
+def _shifted_copies(name: str, ranks: Sequence[int], count: int) -> dict[int, ProcessGroup]:
+    """Each rank's group, where copies of `ranks` cover them all, as the rows or the columns of a mesh do."""
+    if name in _EVERYONE and len(ranks) < count:
+        raise InputError(f"is in the default process group, of {len(ranks):,} ranks; use as many chips")
+    groups: dict[int, ProcessGroup] = {}
+    offsets = np.subtract(ranks, min(ranks))
+    for first in range(count):
+        if first not in groups:
+            copy = tuple((first + offsets).tolist())
+            if max(copy) >= count or not groups.keys().isdisjoint(copy):
+                raise InputError(
+                    f"is in the process group {name!r} of {brief(ranks)}, whose copies do not cover "
+                    f"{count:,} ranks; change the topology, or give every rank's file"
+                )
+            groups |= dict.fromkeys(copy, ProcessGroup(f"group {name}", copy))
+    return groups
 
 
 def read_groups(path: Path) -> dict[str, Any]:

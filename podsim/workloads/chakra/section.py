@@ -12,33 +12,49 @@ from podsim.workloads.chakra.bundles import bundled
 from podsim.workloads.chakra.groups import ProcessGroups, read_groups
 from podsim.workloads.chakra.lowering import lower
 from podsim.workloads.chakra.matching import meetings
-from podsim.workloads.chakra.traces import Trace, read_traces
+from podsim.workloads.chakra.schema import NodeType
+from podsim.workloads.chakra.traces import Trace, is_transfer, read_traces
 
 GivenGroups = Path | Mapping[str, Any] | None
 
 
-def lower_trace(path: Path, groups: GivenGroups, context: Context, name: str) -> Section:
+def lower_trace(path: Path, groups: GivenGroups, model: int | None, context: Context, name: str) -> Section:
+    """`model` is the rank whose file stands for all, if one does."""
     if context.placement.per_chip > 1:
         raise InputError("a rank is a whole chip, but `axes` count devices; make them count chips")
     grid = context.placement.grid if context.chips is None else context.chips
     with at("trace"):
         stem = files.stem_of(path)
-        traces = read_traces(files.rank_files(stem, grid.size))
+    with at("trace" if model is None else "all_as_rank"):
+        traces = _read(stem, grid.size, model)
     with at("groups"):
         listed = _listed(groups, files.groups_file(stem), traces)
     with at("trace"):
-        matched = meetings(traces, ProcessGroups(traces, grid.shape, listed))
+        matched = meetings(traces, ProcessGroups(traces, grid.shape, listed, model))
         body = lower(traces, bundled(matched, traces), context, grid.ravel())
-    nodes, dangling = sum(len(each.nodes) for each in traces), sum(each.dangling for each in traces)
-    remark = f"; {dangling:,} dangling control dependencies are ignored" if dangling else ""
+    ignored = {kind: sum(getattr(each, kind) for each in traces) for kind in ("dangling", "cyclic")}
+    remarks = [
+        f"{count:,} {kind} control dependencies are ignored" for kind, count in ignored.items() if count
+    ]
     return Section(
         name=name,
         kind="chakra",
         chips=context.chips,
-        note=stem.name + remark,
-        detail={"nodes": nodes, "dangling_control_dependencies": dangling},
+        note="; ".join([stem.name, *remarks]),
+        detail={"nodes": sum(len(each.nodes) for each in traces)}
+        | {f"{kind}_control_dependencies": count for kind, count in ignored.items()},
         body=body,
     )
+
+
+def _read(stem: Path, ranks: int, model: int | None) -> list[Trace]:
+    if model is None:
+        return read_traces(files.rank_files(stem, ranks))
+    (trace,) = read_traces([files.one_rank_file(stem, model)])
+    for node in trace.nodes:
+        if is_transfer(node) and node.type != NodeType.COLLECTIVE:
+            raise trace.error(node, "is a send or a receive, so ranks differ; give every rank's file")
+    return [trace] * ranks
 
 
 def _listed(given: GivenGroups, beside: Path, traces: Sequence[Trace]) -> Mapping[str, Any]:

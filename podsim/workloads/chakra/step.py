@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, PlainValidator, ValidationInfo
 
 from podsim.inputs.errors import InputError, brief
-from podsim.inputs.schema import RelativePath, beside_document
+from podsim.inputs.schema import RelativePath, Whole, beside_document
 from podsim.program import Program
 from podsim.steps.base import BaseStep
 from podsim.steps.context import Context
@@ -27,12 +27,16 @@ GroupsSource = Annotated[Any, PlainValidator(_groups, json_schema_input_type=str
 
 
 class Chakra(BaseStep):
-    """One run of the files `trace`.0.et, `trace`.1.et, ... `groups` gives the ranks of process groups."""
+    """One run of the files `trace`.0.et, `trace`.1.et, ... `groups` gives the ranks of process groups.
+
+    With `all_as_rank`, every rank runs the file of that one.
+    """
 
     trace: Annotated[RelativePath, AfterValidator(files.without_rank)]
     groups: GroupsSource = None
+    all_as_rank: Whole | None = None
 
     def lower(self, context: Context, name: str) -> Program:
         from podsim.workloads.chakra.section import lower_trace
 
-        return (lower_trace(self.trace, self.groups, context, name),)
+        return (lower_trace(self.trace, self.groups, self.all_as_rank, context, name),)

@@ -4,8 +4,11 @@ import heapq
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from podsim.inputs.errors import InputError, brief
 from podsim.workloads.chakra import files
@@ -52,6 +55,8 @@ class Trace:
     """The control dependencies on nodes that are not in the file."""
     groups: dict[str, Any]
     """The ranks of the process groups that the file itself defines, by name."""
+    cyclic: int = 0
+    """The control dependencies that lay on a cycle."""
 
     def error(self, node: TraceNode, problem: str) -> InputError:
         return InputError(f"{self.path.name}: {node} {problem}")
@@ -151,7 +156,25 @@ def _in_order(trace: Trace, needs: list[list[int]], controls: list[list[int]]) -
         after.append(tuple(sorted(set(earlier)) if len(earlier) > 1 else earlier))
         is_sorted = is_sorted and (not earlier or after[-1][-1] < place)
     trace = replace(trace, nodes=nodes, after=after, dangling=dangling)
-    return trace if is_sorted else _sorted(trace)
+    if is_sorted:
+        return trace
+    return _sorted(_without_control_cycles(trace, [needs[index] for index in by_id]))
+
+
+def _without_control_cycles(trace: Trace, needs: list[list[int]]) -> Trace:
+    """In PyTorch's traces a call controls those inside it, and yet needs their data. Data must win."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    starts = np.cumsum([0, *map(len, trace.after)])
+    others = np.fromiter(chain.from_iterable(trace.after), int)
+    graph = csr_array((np.ones(len(others)), others, starts), shape=(len(needs), len(needs)))
+    cycle_of = connected_components(graph, connection="strong")[1].tolist()
+    after = [
+        tuple(other for other in earlier if cycle_of[other] != cycle or trace.nodes[other].id in data)
+        for earlier, cycle, data in zip(trace.after, cycle_of, map(set, needs), strict=True)
+    ]
+    return replace(trace, after=after, cyclic=len(others) - sum(map(len, after)))
 
 
 def _sorted(trace: Trace) -> Trace:

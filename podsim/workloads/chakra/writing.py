@@ -52,7 +52,7 @@ def write(programs: Sequence[Program], topology: Topology, stem: Path) -> list[P
     stem = files.without_rank(stem)
     _check_size(programs, topology.chips)
     paths = [files.rank_file(stem, rank) for rank in range(topology.chips)] + [files.groups_file(stem)]
-    stale = [files.rank_file(stem, rank) for rank in files.ranks_present(stem) if rank >= topology.chips]
+    stale = sorted(set(files.files_present(stem).values()) - set(paths))
 
     def is_ours(path: Path) -> bool:
         """ASTRA-sim's file of groups has no room for a mark, so rank 0's trace vouches for it."""
