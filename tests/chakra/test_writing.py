@@ -1,7 +1,8 @@
 import json
+import random
 
 import pytest
-from chakra import wire
+from chakra import astra, wire
 from helpers import MB, compute, files_in, loads, pod, run, send
 
 import podsim
@@ -77,6 +78,57 @@ def test_files_hold_what_astra_sim_reads(tmp_path):
     assert wire.field(10, wire.attribute("comm_size", 2 * MB)) in traces[5].read_bytes()
 
 
+SUM, GATHER = ({kind: {"size": MB, "chips": [0, 1]}} for kind in ("all_reduce", "all_gather"))
+TINY = {"n_embd": 256, "n_layer": 2, "n_head": 4, "vocab_size": 512}
+TRAINING = {
+    "topology": "v5p-2x2x1",
+    "axes": {"fsdp": 2, "tensor": 2},
+    "program": [{"transformer": {"model": TINY, "batch": 4, "sequence_length": 1024, "remat": "none"}}],
+}
+
+
+def two_programs(first, second):
+    return {"topology": "3", "programs": [{"chips": 0, "program": first}, {"chips": 1, "program": second}]}
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        *({"topology": CHIPS, "program": program} for program in PROGRAMS.values()),
+        {"topology": "3", "program": [{"parallel": [[compute(5, chips=[0]), SUM], GATHER]}]},
+        two_programs([{"parallel": [SUM, GATHER]}], [GATHER, SUM]),
+        two_programs([{"parallel": [SUM, send(0, 1)]}], [send(0, 1), SUM]),
+        {"topology": pod("2x4"), "program": [{"all_to_all": {"matrix": SKEWED}}, SUM]},
+        TRAINING,
+    ],
+    ids=[*PROGRAMS, "an idle chip", "two orders", "a send first", "matrix", "transformer"],
+)
+def test_traces_run_by_astra_sims_rules(tmp_path, scenario):
+    paths = podsim.to_chakra(scenario, tmp_path / "step")
+    for seed in range(5):
+        astra.run(paths, random.Random(seed))
+
+
+def test_the_collective_that_can_start_first_goes_first(tmp_path):
+    program = [{"parallel": [[compute(5, chips=[0]), SUM], GATHER]}]
+    first, *_ = podsim.to_chakra({"topology": "2", "program": program}, tmp_path / "step")
+    assert [node["after"] for node in astra.read(first)] == [set(), {0, 2}, set()]
+
+
+def test_durations_add_up(tmp_path):
+    program = [{"repeat": {"times": 1000, "program": [compute(0.4)]}}, {"broadcast": {"size": MB}}]
+    first, *_ = podsim.to_chakra({"topology": pod("2"), "program": program}, tmp_path / "step")
+    *work, broadcast = (node["us"] for node in astra.read(first))
+    assert (sum(work), broadcast) == (400, 10)
+
+
+def test_a_transformers_nodes_hold_its_flops(tmp_path):
+    paths = podsim.to_chakra(TRAINING, tmp_path / "step")[:-1]
+    multiplies = [node for path in paths for node in astra.read(path) if "attention" not in node["name"]]
+    weights = 2 * 12 * 256**2 + 256 * 512
+    assert sum(node.get("num_ops", 0) for node in multiplies) == pytest.approx(6 * weights * 4096, rel=1e-6)
+
+
 def test_a_smaller_trace_replaces_a_larger_one_whole(cli, tmp_path):
     for shape in ("4", "2"):
         outcome = cli(
@@ -122,3 +174,8 @@ def test_a_users_own_file_is_never_replaced(tmp_path, name):
 def test_what_cannot_be_written(tmp_path, program, message):
     with pytest.raises(InputError, match=message):
         podsim.to_chakra({"topology": "2", "program": program}, tmp_path / "step")
+
+
+def test_chips_that_wait_for_each_other_are_refused(tmp_path):
+    with pytest.raises(InputError, match="in a circle"):
+        podsim.to_chakra(two_programs([SUM, GATHER], [GATHER, SUM]), tmp_path / "step")

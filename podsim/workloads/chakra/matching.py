@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from podsim.workloads.chakra.groups import ProcessGroup, ProcessGroups
-from podsim.workloads.chakra.schema import COLLECTIVES, NodeType
+from podsim.workloads.chakra.schema import COLLECTIVES, IS_REDUCE, NodeType
 from podsim.workloads.chakra.traces import Trace, TraceNode, is_transfer
 
 _UNEVEN = ("all_to_all", "scatter", "barrier")  # The kinds whose ranks may give different sizes.
@@ -62,7 +62,7 @@ def _kind(trace: Trace, node: TraceNode) -> str:
         raise trace.error(node, f"has the unknown comm_type {number}; give 0 to {len(COLLECTIVES) - 1}")
     if COLLECTIVES[number] != "barrier":
         _needed(trace, node, "comm_size")
-    return COLLECTIVES[number]
+    return "reduce" if node.attributes.get(IS_REDUCE) else COLLECTIVES[number]
 
 
 def _ends(traces: Sequence[Trace], rank: int, node: TraceNode) -> tuple[int, int, int]:

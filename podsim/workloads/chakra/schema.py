@@ -36,6 +36,11 @@ COLLECTIVES = (
 
 # Attributes of podsim's own, which other readers pass over. A node's own time is in whole microseconds.
 EXACT_TIME, UNIT, ALGORITHM = "podsim_picoseconds", "podsim_unit", "podsim_algorithm"
+IS_REDUCE = "podsim_is_reduce"
+FOR_ORDER = "podsim_ordering_dependencies"
+"""How many of a node's last data dependencies are only there to order collectives for ASTRA-sim."""
+
+MAX_NUMBER = 2**60
 
 _SCALARS = (
     "double float int32 int64 uint32 uint64 sint32 sint64 fixed32 fixed64 sfixed32 sfixed64 bool string"

@@ -12,7 +12,16 @@ import numpy as np
 
 from podsim.inputs.errors import InputError, brief
 from podsim.workloads.chakra import files
-from podsim.workloads.chakra.schema import ALGORITHM, EXACT_TIME, UNIT, NodeType, protobuf
+from podsim.workloads.chakra.schema import (
+    ALGORITHM,
+    EXACT_TIME,
+    FOR_ORDER,
+    IS_REDUCE,
+    MAX_NUMBER,
+    UNIT,
+    NodeType,
+    protobuf,
+)
 
 _NUMBERS = {
     "comm_type",
@@ -23,8 +32,9 @@ _NUMBERS = {
     "num_ops",
     "tensor_size",
     EXACT_TIME,
+    FOR_ORDER,
 }
-_WANTED = {*_NUMBERS, "is_cpu_op", "pg_name", "involved_dim", UNIT, ALGORITHM}
+_WANTED = {*_NUMBERS, "is_cpu_op", "pg_name", "involved_dim", UNIT, ALGORITHM, IS_REDUCE}
 _TRANSFERS = {NodeType.SEND, NodeType.RECEIVE, NodeType.COLLECTIVE}
 _NO_ATTRIBUTES: Mapping[str, Any] = {}
 
@@ -92,6 +102,8 @@ def _trace(path: Path, data: bytes) -> Trace:
         raise InputError(f"{path.name} {_diagnosis(data, nodes, isinstance(cause, damaged))}") from None
     trace = Trace(path, nodes, [], 0, groups)
     _check_nodes(trace)
+    for node, needed in zip(nodes, needs, strict=True):
+        del needed[len(needed) - int(node.attributes.get(FOR_ORDER, 0)) :]
     return _in_order(trace, needs, controls)
 
 
@@ -130,7 +142,7 @@ def _check_nodes(trace: Trace) -> None:
         if not 0 <= node.type <= NodeType.DATA:
             raise trace.error(node, f"has the unknown type {node.type}; write the trace in schema 1")
         for name, value in node.attributes.items():
-            if name in _NUMBERS and not (isinstance(value, int | float) and 0 <= value < 2**60):
+            if name in _NUMBERS and not (isinstance(value, int | float) and 0 <= value < MAX_NUMBER):
                 raise trace.error(node, f"has {name} = {brief(value)}; give a number from 0 to 2^60")
 
 

@@ -66,13 +66,15 @@ class DenseModel:
             for samples in np.unique(job.samples[job.samples > 0]).tolist():
                 ranks, cost = context.ranks[job.samples == samples], cost_of(samples)
                 seconds[ranks], hbm_bytes[ranks] = cost.seconds, cost.hbm_bytes
+            slowest = cost_of(int(job.samples.max()))
             node = Work(
                 name=f"{name} {phase}",
                 kind="dense",
                 chips=context.chips,
                 seconds=seconds,
                 hbm_bytes=hbm_bytes,
-                detail={"binds": cost_of(int(job.samples.max())).binds},
+                flops=slowest.flops,
+                detail={"binds": slowest.binds},
             )
             return (node,) if seconds.any() else ()
 

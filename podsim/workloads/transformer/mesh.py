@@ -47,10 +47,16 @@ class Mesh:
         hbm_bytes: float | Floats = float(sizes[0] * self.per_chip)
         if len(set(times)) > 1:
             seconds, hbm_bytes = self._by_chip(np.maximum, times), self._by_chip(np.add, sizes)
-        detail = {"binds": costs[times.index(max(times))].binds}
+        slowest = costs[times.index(max(times))]
         return (
             Work(
-                name=name, kind=kind, chips=self._chips, seconds=seconds, hbm_bytes=hbm_bytes, detail=detail
+                name=name,
+                kind=kind,
+                chips=self._chips,
+                seconds=seconds,
+                hbm_bytes=hbm_bytes,
+                flops=slowest.flops * self.per_chip,
+                detail={"binds": slowest.binds},
             ),
         )
 
