@@ -49,8 +49,10 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'podsim' has no attribute {name!r}")
     from podsim.calls import public
+    from podsim.inputs.signals import whole_imports
 
-    found = getattr(import_module(f"podsim.{_HOMES[name]}"), name)
+    with whole_imports():
+        found = getattr(import_module(f"podsim.{_HOMES[name]}"), name)
     globals()[name] = found if isinstance(found, type) else public(found)
     return globals()[name]
 

@@ -11,6 +11,7 @@ from functools import wraps
 from typing import Any
 
 from podsim.inputs.errors import InputError
+from podsim.inputs.signals import whole_imports
 
 QUIET_SECONDS = 1.0  # A call that ends sooner shows no bar.
 REFRESH_SECONDS = 0.25
@@ -23,10 +24,11 @@ def public(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         try:
-            if not has_progress or options.get("on_progress") or not _in_notebook():
-                return function(*arguments, **options)
-            with _bar(f"podsim.{function.__name__}") as on_progress:
-                return function(*arguments, **options | {"on_progress": on_progress})
+            with whole_imports():
+                if not has_progress or options.get("on_progress") or not _in_notebook():
+                    return function(*arguments, **options)
+                with _bar(f"podsim.{function.__name__}") as on_progress:
+                    return function(*arguments, **options | {"on_progress": on_progress})
         except InputError as error:
             # The message has the place in the input. The way through podsim's code would only hide it.
             raise error.with_traceback(None) from error.__cause__

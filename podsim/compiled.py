@@ -10,12 +10,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.core import event
-from numba.cpython.unsafe.numbers import leading_zeros
-from numba.extending import is_jitted, overload
 from numpy.typing import NDArray
+
+from podsim.inputs.signals import whole_imports
+
+with whole_imports():  # A result's tables and figures can be the first to need Numba.
+    import numba
+    from numba.core import event
+    from numba.cpython.unsafe.numbers import leading_zeros
+    from numba.extending import is_jitted, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 

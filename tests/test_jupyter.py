@@ -1,6 +1,8 @@
 """What a cell shows: figures, errors and progress."""
 
 import pickle
+import subprocess
+import sys
 
 import nbformat
 import pytest
@@ -81,3 +83,34 @@ def test_a_bad_key_in_a_scenario_gets_one_message():
 
 def test_public_functions_can_be_sent_to_workers():
     assert pickle.loads(pickle.dumps(podsim.run)) is podsim.run
+
+
+INTERRUPTED = """
+import signal, sys
+import podsim
+
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == sys.argv[1]:
+        sys.argv[1] = None
+        signal.raise_signal(signal.SIGINT)
+
+sys.addaudithook(interrupt)
+scenario = {"topology": "2", "program": [{"send": {"from": 0, "to": 1, "size": "1 MB"}}]}
+try:
+    exec(sys.argv[2])
+except KeyboardInterrupt:
+    print(podsim.run(scenario).time, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "first"),
+    [
+        ("numpy.lib", "podsim.run(scenario)"),
+        ("numba.core.registry", "podsim.run(scenario)"),
+        ("numba.core.registry", "import podsim.compiled"),
+    ],
+)
+def test_ctrl_c_during_an_import_leaves_podsim_working(module, first):
+    printed = subprocess.check_output([sys.executable, "-c", INTERRUPTED, module, first], text=True)
+    assert printed == "1.1e-05 True\n"
