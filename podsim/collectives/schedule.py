@@ -138,6 +138,9 @@ class Schedule:
     stages: Sequence[Stage]
     parts: Sequence[Part] = ()
     in_order: bool = False
+    waits: Ints | None = None
+    """If given, these hold messages back in place of the stages: message `waits[1, i]` leaves only once
+    `waits[0, i]` has arrived. Messages are numbered through all the stages, and take one step each."""
 
 
 def from_spreading(kind: AnyKind, spreading: Sequence[Stage], parts: Sequence[Part] = ()) -> Schedule:

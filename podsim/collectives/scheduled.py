@@ -35,6 +35,7 @@ class Scheduled:
     def __init__(self, topology: Topology, members: Ints, schedule: Schedule, algorithm: str = "") -> None:
         self.topology, self.members, self.algorithm = topology, members, algorithm
         self.in_order, stages = schedule.in_order, schedule.stages
+        self.waits = schedule.waits
         self.adds = np.array([stage.action in ("add", "reduce") for stage in stages])
         sent = [stage.as_sent() for stage in stages]
         counts = np.array([len(first) for first, *_ in sent])
@@ -51,7 +52,7 @@ class Scheduled:
         self.pair_sources, self.pair_targets, self.pair_bytes = pairs
 
     def is_kept_by(self, shift: Ints) -> bool:
-        return bool((self._marks[shift] == self._marks).all())
+        return self.waits is None and bool((self._marks[shift] == self._marks).all())
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         # The symmetry holds for the sizes as they are timed, which may not be the true ones.
@@ -84,10 +85,15 @@ class Scheduled:
         chips = members_among(symmetry, self.members.ravel())
         connections = connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets))
         pieces = Pieces(stages, first, steps, sizes.astype(float), legs, len(self.adds))
+        slowed, waits = self._slowed(Traffic(chips, connections, pieces), symmetry, sources, targets), None
+        if self.waits is not None:  # They replace the stages. Each piece is there once for every group.
+            pieces = pieces._replace(stages=np.zeros_like(stages), stage_count=1)
+            waits = (self.waits[:, :, None] * len(groups) + np.arange(len(groups))).reshape(2, -1)
         return Traffic(
             chips,
-            self._slowed(Traffic(chips, connections, pieces), symmetry, sources, targets),
+            slowed,
             pieces,
+            waits=waits,
             hbm_passes=(1, round(1 + (MOST_HBM_PASSES[1] - 1) * self.adds.mean())),
         )
 

@@ -96,6 +96,8 @@ class Traffic:
     """How often each byte passes through the HBM of its source, and that of its target."""
     sample: Sample | None = None
     stream: Stream | None = None
+    waits: Ints | None = None
+    """Piece `waits[1, i]` leaves only once piece `waits[0, i]` has arrived. Both take one step."""
 
 
 def members_among(symmetry: Symmetry, ranks: Ints) -> Ints:

@@ -90,6 +90,7 @@ class Tables(NamedTuple):
     pieces: Table
     waiters: Ints
     gates: Table
+    followers: Ints
     members: Table
     runs: Table
     heap: Table

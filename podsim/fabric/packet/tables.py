@@ -148,6 +148,7 @@ class Tables(NamedTuple):
     pieces: Table
     waiters: Ints
     gates: Table
+    followers: Ints
     members: Table
     runs: Table
     started: Ints

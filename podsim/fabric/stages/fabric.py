@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from podsim.arrays import Ints
 from podsim.compiled import Table
 from podsim.fabric.recording import Recorder
 from podsim.fabric.stages.moving import set_joins
@@ -46,6 +47,8 @@ class StagedFabric(ABC):
             return closed.pop()
         at = self.write(traffic, least_time)
         self.traffic.append(traffic)
+        if traffic.waits is not None:
+            self._write_waits(traffic.waits + at.pieces)
         self.first_members.append(at.members)
         self.run_of_member += [at.runs] * len(traffic.chips)
         return at.runs
@@ -85,6 +88,14 @@ class StagedFabric(ABC):
     @classmethod
     def empty_tables(cls) -> dict[str, Any]:
         return {name: np.zeros(1, dtype) for name, (dtype, _, _) in cls.growing.items()}
+
+    def _write_waits(self, waits: Ints) -> None:
+        earlier, later = waits[:, np.lexsort(waits[::-1])]
+        first = self.reserve(Rows(followers=len(later))).followers
+        self.tables.followers[first : first + len(later)] = later
+        np.add.at(self.tables.pieces["awaited"], later, 1)
+        self.tables.pieces["first_follower"][earlier] = first + earlier.searchsorted(earlier)
+        self.tables.pieces["end_follower"][earlier] = first + earlier.searchsorted(earlier, "right")
 
     def _record(self) -> None:
         count = self.tables.state["changes"]

@@ -35,8 +35,7 @@ def enter(tables: Tables, index: int) -> None:
         # Its own pieces go first, and then those that came early.
         piece = gate.own
         while piece != NONE:
-            tables.pieces[piece].leg = tables.pieces[piece].first_leg
-            _send(tables, piece)
+            _release(tables, piece)
             piece = tables.pieces[piece].sibling
         while gate.first != NONE:
             _send(tables, _dequeue(tables, gate))
@@ -56,6 +55,8 @@ def arrive(tables: Tables, index: int) -> None:
     piece = tables.pieces[index]
     gate = tables.gates[piece.gates + tables.connections[tables.legs[piece.leg]].target]
     piece.leg += 1
+    for follower in range(piece.first_follower, piece.end_follower):
+        _release(tables, tables.followers[follower])
     if piece.leg < piece.end_leg:
         if gate.entered:
             _send(tables, index)
@@ -92,6 +93,16 @@ def count_for_member(tables: Tables, index: int) -> None:
         run.joined = run.finished = 0
         tables.state[0].runs_under_way -= 1
         calendar.cancel(tables.calendar, run.timer)
+
+
+@hot
+def _release(tables: Tables, index: int) -> None:
+    """Count the entry to a piece's stage, or the arrival of one that it waits for. The last sends it."""
+    piece = tables.pieces[index]
+    piece.counted += 1
+    if piece.counted > piece.awaited:
+        piece.counted, piece.leg = 0, piece.first_leg
+        _send(tables, index)
 
 
 @hot

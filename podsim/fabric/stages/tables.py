@@ -35,6 +35,10 @@ PIECE = record(
     gates="i4",  # Add a member's number to find its gate in this piece's stage.
     next="i4",  # The piece behind it in a queue.
     sibling="i4",  # The next that starts at the same gate.
+    awaited="i4",  # How many pieces must arrive before it leaves.
+    counted="i4",
+    first_follower="u4",  # The pieces that wait for it.
+    end_follower="u4",
     timer="u4",
     first_waiter="u4",  # The other members that wait for it, if it stands for several messages.
     end_waiter="u4",
@@ -76,6 +80,7 @@ class Rows(NamedTuple):
     uses: int = 0
     legs: int = 0
     pieces: int = 0
+    followers: int = 0
     waiters: int = 0
     messages: int = 0
     timers: int = 0
@@ -87,6 +92,7 @@ GROWING: dict[str, tuple[Any, str, int]] = {
     "legs": ("u4", "legs", 1),
     "pieces": (PIECE, "pieces", 1),
     "waiters": ("u4", "waiters", 1),
+    "followers": ("u4", "followers", 1),
     "gates": (GATE, "gates", 1),
     "members": (MEMBER, "members", 1),
     # Lists, as `push` keeps them.
