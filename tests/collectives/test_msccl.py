@@ -151,6 +151,62 @@ def test_a_ring_from_a_file_is_the_built_in_ring(topology, saved):
     assert loads(read) == loads(built)
 
 
+def two_rings():
+    """Each GPU sends its shard ahead whole. It sends it behind chunk by chunk, each after it has had one."""
+
+    def blocks(gpu):
+        ahead, behind = (gpu + 1) % 3, (gpu - 1) % 3
+        yield ahead, behind, 0, [step("s", f"o{4 * gpu}", cnt=4), step("r", dst=f"o{4 * behind}", cnt=4)]
+        pairs = [(step("s", f"o{4 * gpu + at}"), step("r", dst=f"o{4 * ahead + at}")) for at in range(4)]
+        yield behind, ahead, 0, [each for pair in pairs for each in pair]
+
+    return algo("allgather", 12, blocks, gpus=3)
+
+
+@pytest.mark.parametrize(
+    ("topology", "more", "microseconds"),
+    [
+        (pod("3", latency=0), {}, 40),
+        (pod("3"), {}, 4 * 11),
+        (pod("3x4"), {"over": "x"}, 4 * 11),
+    ],
+)
+def test_thread_blocks_that_share_nothing_do_not_wait_for_each_other(topology, more, microseconds, saved):
+    gather = {"all_gather": {"size": 12 * MB, "algorithm": saved(two_rings()), **more}}
+    result = run(topology, gather)
+    assert result.time == us(microseconds) and result.bound <= result.time
+    twice = run(topology, {"repeat": {"times": 2, "program": [gather]}})
+    assert loads(twice) == {link: 2 * size for link, size in loads(result).items()}
+
+
+def test_a_block_waits_for_what_it_depends_on_in_another(saved):
+    """A broadcast of three chunks. GPU 1 forwards the first as soon as it has it, and the rest later."""
+    blocks = [
+        [(1, -1, 0, [step("s", f"i{at}") for at in range(3)])],
+        [
+            (-1, 0, 0, [step("r", dst=f"i{at}", signals=1) for at in range(3)]),
+            (2, -1, 0, [step("s", "i0", after=(0, 0)), step("s", "i1", cnt=2, after=(0, 2))]),
+        ],
+        [(-1, 1, 0, [step("r", dst="i0"), step("r", dst="i1", cnt=2)])],
+    ]
+    broadcast = {"size": 3 * MB, "algorithm": saved(algo("broadcast", 3, blocks.__getitem__, gpus=3))}
+    assert run(pod("3"), {"broadcast": broadcast}).time == us(31 + 21)
+    assert run(pod("3"), {"broadcast": broadcast}, link_model="packet").time == us(31 + 21, rel=0.02)
+
+    for at in (1, 2):  # Now it forwards each chunk by itself, as a pipeline.
+        blocks[1][1][3][at:] = [step("s", f"i{at}", after=(0, at))]
+        blocks[2][0][3][at:] = [step("r", dst=f"i{at}")]
+    saved(algo("broadcast", 3, blocks.__getitem__, gpus=3))
+    assert run(pod("3"), {"broadcast": broadcast}).time == us(31 + 11)
+
+
+def test_a_residual_is_added_without_a_message(saved):
+    root = ring_all_reduce()
+    for block in root.iter("tb"):
+        ET.SubElement(block, "step", {key: str(value) for key, value in step("ra", cnt=4).items()}, s="7")
+    assert run(pod("4"), {"all_reduce": {"size": 8 * MB, "algorithm": saved(root)}}).time == us(6 * 21)
+
+
 def edited(root, where, **changes):
     """With no changes, the element is removed."""
     if not changes:

@@ -42,6 +42,7 @@ ACTIONS = {
     "rrcs": Action(receives=True, reads=("src",), writes=True, sends=True),
     "cpy": Action(reads=("src",), writes=True),
     "re": Action(reads=("src", "dst"), writes=True),
+    "ra": Action(reads=("dst",), writes=True),  # It adds residuals from outside the collective's buffers.
     "nop": Action(),
 }
 

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from functools import reduce
+from operator import attrgetter
 from typing import NamedTuple
 
 from podsim.collectives.msccl.ordering import Ordering
-from podsim.collectives.msccl.reading import ACTIONS, Algo, Chunks, Step
+from podsim.collectives.msccl.reading import ACTIONS, Algo, Block, Chunks, Step
 from podsim.collectives.schedule import AnyKind
 from podsim.inputs.errors import InputError
 from podsim.network.ranks import show_ranks
@@ -30,6 +31,8 @@ class Message(NamedTuple):
     source: int
     target: int
     data: list[Data]
+    awaits: list[Step]
+    """The sends that must have arrived: for each thread block of its GPU, the last that it depends on."""
 
 
 class Run:
@@ -44,7 +47,8 @@ class Run:
         self.writer: dict[Cell, Step] = {}
         self.readers: dict[Cell, list[Step]] = defaultdict(list)
         self.messages: dict[Step, Message] = {}
-        self.rounds: dict[Step, int] = {}
+        self.received: dict[Step, dict[Block, Step]] = {}
+        """For each step, the last receive of each thread block that it comes after."""
         for gpu, source, target in algo.copies:
             if data := self._held(self._cell(gpu, "i", source)):
                 self.memory[self._cell(gpu, "o", target)] = data
@@ -55,18 +59,27 @@ class Run:
                 self._check_output(gpu, offset)
 
     def _run(self, step: Step) -> None:
-        rounds, terms = [self.rounds[other] for other in self.ordering.local[step]], []
+        received, terms = self._received_before(step), []
         if sender := self.ordering.sender_of.get(step):
-            rounds.append(self.messages[sender].round + 1)
+            received = received | {step.block: step}
             terms.append(self.messages[sender].data)
-        self.rounds[step] = max(rounds, default=0)
+        self.received[step] = received
         terms += [[self._read(step, cell) for cell in self._cells(step, chunks)] for chunks in step.reads]
         sums = [reduce(lambda a, b: _sum(step, a, b), each) for each in zip(*terms, strict=True)]
         if step.writes:
             for cell, data in zip(self._cells(step, step.writes), sums, strict=True):
                 self._write(step, cell, data)
         if ACTIONS[step.type].sends:
-            self.messages[step] = Message(self.rounds[step], step.block.gpu, step.block.send, sums)
+            awaits = [self.ordering.sender_of[each] for each in received.values()]
+            turn = max((self.messages[each].round + 1 for each in awaits), default=0)
+            self.messages[step] = Message(turn, step.block.gpu, step.block.send, sums, awaits)
+
+    def _received_before(self, step: Step) -> dict[Block, Step]:
+        earlier = [self.received[other] for other in self.ordering.local[step]]
+        if len(earlier) == 1:
+            return earlier[0]
+        receives = sorted((each for own in earlier for each in own.values()), key=attrgetter("index"))
+        return {each.block: each for each in receives}
 
     def _read(self, step: Step, cell: Cell) -> Data:
         if writer := self.writer.get(cell):

@@ -1,13 +1,15 @@
-"""From an MSCCL file to a schedule: a stage for each round of messages."""
+"""From an MSCCL file to a schedule: a stage for each round of messages, and what each waits for."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
-from podsim.collectives.msccl.reading import read_algo
+from podsim.arrays import Ints
+from podsim.collectives.msccl.reading import Block, Step, read_algo
 from podsim.collectives.msccl.running import Message, Run
 from podsim.collectives.proof import check
 from podsim.collectives.replay import ScheduleError
@@ -29,11 +31,15 @@ class MscclSchedule:
                 raise InputError(
                     f"it is for {algo.gpus} GPUs, and each group has {chips} chips; set `over` or `chips`"
                 )
-            messages = Run(algo, kind, root).messages.values()
+            messages = Run(algo, kind, root).messages
         except InputError as error:
             raise InputError(f"{path.name}: {error.message}") from None
         self.kind, self.chips, self.chunks, self.root = kind, chips, algo.chunks, root
-        self.stages = [self._stage(each) for each in _by_round(messages)]
+        in_rounds = dict(sorted(messages.items(), key=lambda item: item[1].round))
+        self.stages = [
+            self._stage(list(each)) for _, each in groupby(in_rounds.values(), attrgetter("round"))
+        ]
+        self.waits = None if _are_in_step(in_rounds) else _waits(in_rounds)
 
     def of_size(self, size: int) -> Schedule:
         """Chunks differ by a byte at most. Timing all as the largest keeps equal chips exactly in step."""
@@ -44,7 +50,7 @@ class MscclSchedule:
             )
             for each in self.stages
         ]
-        return Schedule(stages, in_order=True)
+        return Schedule(stages, in_order=True, waits=self.waits)
 
     def check_playable(self) -> None:
         """A schedule says which chunks travel, but not which of a chip's copies of them."""
@@ -69,8 +75,21 @@ class MscclSchedule:
         )
 
 
-def _by_round(messages: Iterable[Message]) -> list[list[Message]]:
-    rounds = defaultdict(list)
-    for message in messages:
-        rounds[message.round].append(message)
-    return [rounds[index] for index in sorted(rounds)]
+def _are_in_step(messages: dict[Step, Message]) -> bool:
+    """Whether each message waits for all that earlier rounds bring its GPU. Stages then say it all."""
+    sent: Counter[Block] = Counter()
+    arrived: Counter[int] = Counter()
+    ordinal = {}  # A message arrives after those that its thread block has sent before.
+    for _, steps in groupby(messages, lambda step: messages[step].round):
+        in_round = {step: messages[step] for step in steps}
+        for step, message in in_round.items():
+            ordinal[step] = sent[step.block] = sent[step.block] + 1
+            if sum(ordinal[each] for each in message.awaits) < arrived[message.source]:
+                return False
+        arrived.update(message.target for message in in_round.values())
+    return True
+
+
+def _waits(messages: dict[Step, Message]) -> Ints:
+    number = {step: index for index, step in enumerate(messages)}
+    return np.array([(number[each], number[step]) for step in messages for each in messages[step].awaits]).T
