@@ -1,5 +1,7 @@
-"""Square matrices of byte counts, from nested lists, JSON, NumPy files and delimited text."""
+"""Square matrices of byte counts, from nested lists, data frames, JSON, NumPy, Parquet and delimited text."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -7,41 +9,66 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from podsim.inputs import pairs, parquet
 from podsim.inputs.captions import stated_unit
 from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.files import reading
 from podsim.inputs.grids import read_grid
 from podsim.inputs.labels import order, order_like
-from podsim.inputs.numerals import Numerals, split_unit
-from podsim.inputs.schema import byte_count
+from podsim.inputs.numerals import Numerals
+from podsim.inputs.sizes import size_of, sizes_in
 from podsim.inputs.tables import Table, open_table
-from podsim.inputs.units import SIZE
 
 Matrix = NDArray[np.int64]
 
 _NOTHING = ("", "-", "\N{EN DASH}", "\N{EM DASH}")
-_EXACT_FLOATS = 2**53
-_ROUNDED_FROM = 100  # Below this, `byte_count` takes a fraction for a forgotten unit.
 
 
-def read_matrix(source: Any, size: int) -> Matrix:
-    """The `size` x `size` matrix that `source` holds or names."""
+def is_frame(value: Any) -> bool:
+    """Whether it is a data frame or a series of pandas. That library is too slow to import just to ask."""
+    return hasattr(value, "reset_index")
+
+
+def from_frame(frame: Any) -> Any:
+    """A frame as plain arrays, which a saved result can hold: its columns of pairs, or else its square."""
+    flat = frame.reset_index(allow_duplicates=True)  # A `groupby` leaves the pairs in the index.
+    for each in (frame, flat) if frame.ndim == 2 else (flat,):
+        if pairs.are_headed(headings := list(map(str, each.columns))):
+            return {headings[at]: each.iloc[:, at].to_numpy() for at in pairs.columns_of(headings)}
+    if frame.ndim != 2 or frame.shape[0] != frame.shape[1]:
+        raise InputError(f"this frame has the shape {frame.shape}; make it square, or {pairs.REMEDY}")
+    rows, columns = (list(map(str, labels)) for labels in frame.axes)
+    return frame.iloc[order(rows), order_like(columns, rows)].to_numpy()
+
+
+def read_matrix(source: Any, size: int) -> Any:
+    """The `size` x `size` matrix that `source` holds or names. One that is given as pairs is sparse."""
     if not isinstance(source, Path):
-        return _from_array(source, size, "the matrix")
+        return _from_data(source, size, "the matrix")
+    if parquet.is_named(source):
+        return _from_data(from_frame(parquet.read_frame(source, pairs.MAX_ROWS)), size, str(source))
     if source.suffix.lower() == ".json":
         document = Document.read(source)
         with document.placing_errors():
-            return _from_lists(document.as_list(), size)
+            return _from_data(document.as_list(), size, "the matrix")
     if source.suffix.lower() != ".npy":
         with open_table(source, remedy="save it with numpy.save") as table:
-            return _from_table(table, size)
+            rows = list(table.rows)
+        header, table = pairs.header_among(rows), replace(table, rows=iter(rows))
+        return pairs.from_table(table, header, size) if header else _from_table(table, size)
     with reading(source):
         try:
             array = np.lib.format.open_memmap(source, mode="r")
         except (ValueError, EOFError, SyntaxError, OverflowError, TokenError):
             raise InputError(f"{source} is not an array of numbers; write it with numpy.save") from None
     return _from_array(array, size, str(source))
+
+
+def _from_data(data: Any, size: int, what: str) -> Any:
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        data = {key: [row.get(key, "") for row in data] for key in {key: None for row in data for key in row}}
+    return pairs.from_columns(data, size) if isinstance(data, Mapping) else _from_array(data, size, what)
 
 
 def _from_array(values: Any, size: int, what: str) -> Matrix:
@@ -70,7 +97,7 @@ def _from_lists(rows: Any, size: int) -> Matrix:
                 raise InputError(
                     f"the row {brief(row)} should list {size} sizes, one for each chip of the group"
                 )
-            matrix[index] = [_size(value) for value in row]
+            matrix[index] = [size_of(value) for value in row]
     return matrix
 
 
@@ -90,29 +117,11 @@ def _from_table(table: Table, size: int) -> Matrix:
         if row.cells[diagonal] in _NOTHING:
             row.cells[diagonal] = "0"
         with table.at(row):
-            matrix[place] = _sizes(row.cells, unit, numerals)[columns]
+            matrix[place] = sizes_in(row.cells, unit, numerals)[columns]
     return matrix
 
 
-def _sizes(cells: list[str], unit: str, numerals: Numerals) -> Matrix:
-    if (plain := numerals.plain_row(cells)) is not None and plain.max() < _EXACT_FLOATS:
-        sizes = plain * float(SIZE.units[unit])
-        rounded = sizes.round()
-        if sizes.max() < _EXACT_FLOATS and (sizes == rounded)[sizes < _ROUNDED_FROM].all():
-            return rounded.astype(np.int64)
-    return np.array([_size(_quantity(cell, unit, numerals)) for cell in cells])
-
-
-def _quantity(cell: str, usual_unit: str, numerals: Numerals) -> str:
-    number, unit = split_unit(cell)
-    unit = unit or usual_unit
-    value = numerals.read(number, whole=unit == "B")
-    return str(value) if unit == "B" else f"{value} {unit}"
-
-
-def _size(value: Any) -> int:
-    return min(byte_count(value), 2**62)
-
-
 def _wrong_shape(what: str, found: str, size: int) -> InputError:
-    return InputError(f"{what} is {found}, but the group has {size} chips; make it {size}x{size}")
+    return InputError(
+        f"{what} is {found}, but the group has {size} chips; make it {size}x{size}, or {pairs.REMEDY}"
+    )

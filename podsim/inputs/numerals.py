@@ -50,7 +50,7 @@ def decimal_marks(text: str) -> list[str]:
 class Numerals:
     """Reads the numbers of one file. Its `rows` of values show whether 1.234 has a decimal mark."""
 
-    def __init__(self, rows: Iterable[Sequence[str]] = (), separator: str = ",") -> None:
+    def __init__(self, rows: Iterable[Iterable[str]] = (), separator: str = ",") -> None:
         self._rows = rows
         self._separator = separator
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, mod
 from podsim.collectives import AnyKind
 from podsim.collectives.choice import AlgorithmChoice
 from podsim.inputs.errors import InputError, at, brief
-from podsim.inputs.matrices import read_matrix
+from podsim.inputs.matrices import from_frame, is_frame, read_matrix
 from podsim.inputs.schema import Bytes, beside_document, split_names
 from podsim.network.ranks import show_ranks
 from podsim.program import Groups, Program
@@ -27,8 +27,10 @@ def _axes(value: Any) -> Any:
 def _matrix(value: Any, info: ValidationInfo) -> Any:
     if isinstance(value, str | Path):
         return beside_document(Path(value), info)
-    if not isinstance(value, list | tuple | np.ndarray | None):
-        raise InputError(f"{brief(value)} is not a matrix; give a .npy or .csv file, or nested lists")
+    if is_frame(value):
+        return from_frame(value)
+    if not isinstance(value, list | tuple | dict | np.ndarray | None):
+        raise InputError(f"{brief(value)} is not a matrix; give a file, nested lists or a data frame")
     return value
 
 
@@ -36,7 +38,12 @@ Over = Annotated[
     Annotated[tuple[Name, ...], Field(min_length=1)] | None,
     BeforeValidator(_axes, json_schema_input_type=str | list[str] | None),
 ]
-MatrixSource = Annotated[Any, PlainValidator(_matrix, json_schema_input_type=str | list[list[float | str]])]
+MatrixSource = Annotated[
+    Any,
+    PlainValidator(
+        _matrix, json_schema_input_type=str | list[list[float | str]] | list[dict[str, float | str]]
+    ),
+]
 
 
 class GroupStep(BaseStep):

@@ -156,6 +156,27 @@ def test_faulty_parquet(parquet, cells, column, words):
         read_ids(parquet(t=cells), [column])
 
 
+def test_a_folder_of_parquet_files_is_read_in_order(parquet, tmp_path):
+    folder = tmp_path / "log"
+    for name, ids in {
+        "day=1/part-10": [3],
+        "day=1/part-2": [1, 2],
+        "day=2/a": [4],
+        "_temporary/a": [9],
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        parquet(t=ids).rename(folder / f"{name}.parquet")
+    (folder / "_SUCCESS").touch()
+    assert read_ids(folder, [Column("t")])[0].values.tolist() == [1, 2, 3, 4]
+    (folder / "day=2/a.parquet").write_text("Damaged, but past the batch")
+    assert read_ids(folder, [Column("t")], batch=3)[0].values.tolist() == [1, 2, 3]
+    with pytest.raises(InputError, match=r"a\.parquet is not a whole Parquet file"):
+        read_ids(folder, [Column("t")], batch=4)
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match=r"holds no \.parquet files"):
+        read_ids(tmp_path / "empty", [Column("t")])
+
+
 def test_a_cut_parquet_file(parquet):
     path = parquet(t=[1])
     path.write_bytes(path.read_bytes()[:-9])

@@ -146,7 +146,6 @@ def test_an_array_of_whole_bytes_is_not_copied():
         (NAMED.replace("from,a,b,c", "from,a,b,d"), "no column is labelled 'c'"),
         ("from,n8,n0,n4\n" + NAMED.partition("\n")[2], "'n0' comes after 'n8'"),
         (NAMED.replace("c", "Total"), "'Total'"),
-        ("src,dst,bytes\n0,1,5\n1,2,5\n2,0,5", "second column of labels, 'dst'"),
         (NAMED.replace("from,a", "from,a (MB)"), "differ in unit"),
         *((f"Traffic {unit}\n{ROWS}", "unit of the values unclear") for unit in ["(GB/s)", "(mb)", "x 4 kB"]),
         (f"Traffic in thousands\n{ROWS}", "scale 'thousands'"),

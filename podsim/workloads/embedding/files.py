@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from podsim.inputs import parquet
 from podsim.inputs.errors import InputError
 from podsim.workloads.embedding.arrays import read_arrays, read_json
 from podsim.workloads.embedding.columns import Column
@@ -14,14 +15,15 @@ def read_ids(
     path: Path, columns: Sequence[Column], header: bool | None = None, batch: int | None = None
 ) -> list[Ids]:
     """The ids in each of `columns`. Of a click log, only the first `batch` rows are read."""
-    suffix = path.suffix.lower()
-    is_parquet = suffix in (".parquet", ".parq", ".pq")
+    is_parquet = parquet.is_named(path)
+    suffix = ".parquet" if is_parquet else path.suffix.lower()
     if not is_parquet and suffix not in (".npy", ".npz", ".json"):
         return read_text_log(path, columns, header, batch)
     if header is not None:
         raise InputError(f"`header` has no effect on a {suffix} file; remove it", "header")
     if is_parquet:
-        from podsim.workloads.embedding.parquet_logs import read_parquet_log
+        with parquet.reading_parquet(path):
+            from podsim.workloads.embedding.parquet_logs import read_parquet_log
 
         return read_parquet_log(path, columns, batch)
     if any(column.given is not None or column.base != 10 for column in columns):

@@ -1,22 +1,19 @@
 """Ids in Parquet files. Only the tables' columns are read, and only as far as the batch goes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from podsim.inputs import parquet
 from podsim.inputs.errors import InputError
-from podsim.inputs.files import reading
 from podsim.workloads.embedding.columns import CellError, Column, joined, whole_numbers
 from podsim.workloads.embedding.ids import Ids
-
-try:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-except ImportError:
-    raise InputError("reading Parquet needs pyarrow; run pip install 'podsim[parquet]'") from None
 
 MAX_UNBATCHED_ROWS = 2**23
 _CHUNK_ROWS = 2**16
@@ -24,33 +21,49 @@ _BUFFER_BYTES = 2**20  # Without a buffer, a whole row group is read at once, ho
 
 
 def read_parquet_log(path: Path, columns: Sequence[Column], batch: int | None) -> list[Ids]:
-    """The first `batch` samples of each column, or else all of them."""
-    with reading(path), path.open("rb") as stream:
+    """The first `batch` samples of each column, or else all of them. A folder's files follow each other."""
+    paths = parquet.parts(path)
+    left = batch or sum(map(_rows, paths))
+    if batch is None and left > MAX_UNBATCHED_ROWS:
+        raise InputError(f"{path}: {left:,} rows is past the limit of {MAX_UNBATCHED_ROWS:,}; give `batch`")
+    parts: list[list[Ids]] = [[] for _ in columns]
+    for each in paths:
+        with _opened(each) as file:
+            left -= _read(file, columns, left, parts)
+        if left <= 0:
+            break
+    return [joined(part) for part in parts]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with parquet.reading_parquet(path), path.open("rb") as stream:
         try:
-            return _read(pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False), columns, batch)
-        except pa.ArrowException as error:
-            raise InputError(f"{path} is not a whole Parquet file ({error}); write it again") from None
+            yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         except InputError as error:
             error.place = str(path)
             raise
 
 
-def _read(file: Any, columns: Sequence[Column], batch: int | None) -> list[Ids]:
-    wanted, schema = batch or file.metadata.num_rows, file.schema_arrow
-    if batch is None and wanted > MAX_UNBATCHED_ROWS:
-        raise InputError(f"{wanted:,} rows is past the limit of {MAX_UNBATCHED_ROWS:,}; give `batch`")
+def _rows(path: Path) -> int:
+    with _opened(path) as file:
+        return int(file.metadata.num_rows)
+
+
+def _read(file: Any, columns: Sequence[Column], wanted: int, parts: list[list[Ids]]) -> int:
+    """Add up to `wanted` samples to each column's part. Returns how many rows that took."""
+    schema = file.schema_arrow
     names = [schema.names[column.place(schema.names)] for column in columns]
     has_text = any(_is_text(schema.field(name).type) for name in names)
     if not has_text and any(column.base != 10 for column in columns):
         raise InputError("these columns hold numbers, not text, so `base` has no effect; remove it")
-    parts: list[list[Ids]] = [[] for _ in columns]
     done = 0
     for chunk in file.iter_batches(max(min(wanted, _CHUNK_ROWS), 1), columns=list(dict.fromkeys(names))):
         for column, name, part in zip(columns, names, parts, strict=True):
             part.append(_ids(chunk.column(name)[: wanted - done], column, f"the column {name!r}"))
         if (done := done + len(chunk)) >= wanted:
             break
-    return [joined(part) for part in parts]
+    return done
 
 
 def _ids(array: Any, column: Column, what: str) -> Ids:

@@ -72,7 +72,8 @@ class RaggedSizes:
             return np.tile(np.diff(ends, prepend=0), (places, 1))
         if places not in self._matrices:
             with at("matrix"):
-                self._matrices[places] = read_matrix(spread.matrix, places)
+                matrix = read_matrix(spread.matrix, places)
+            self._matrices[places] = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
         return self._matrices[places]
 
 
