@@ -2,16 +2,23 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from numbers import Number
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
+
+from podsim.export.archive import plain
+from podsim.inputs.document import is_graph
 from podsim.inputs.files import bundled
 from podsim.inputs.schema import Model
+from podsim.scenario.graphs import is_node_link
 
 _FILE, _BUNDLED = "$file", "$bundled"
 _USERS_WORDS = ("name", "description")
-_FOLDERS = re.compile(r"""(?<![^\s"'(\[=])(?:[A-Za-z]:)?[/\\](?:[^/\\\s"']+[/\\])+""")
+_IDS = {"nodes": ["id"], "edges": ["source", "target"], "links": ["source", "target"]}
+_FOLDERS = re.compile(r"""(?<![^\s"'(\[=])(?:file://)?(?:[A-Za-z]:)?[/\\](?:[^/\\\s"']+[/\\])+""")
 _QUOTED_FOLDERS = re.compile(r'(?<=")(?:[A-Za-z]:)?[/\\][^"\n]*[/\\]')
 
 
@@ -70,6 +77,8 @@ def _with_paths(data: Any, convert: Callable[[Path], Any]) -> Any:
     if isinstance(data, Path) or (isinstance(data, str) and _is_absolute(data)):
         # A file that was saved on Windows may be loaded anywhere.
         return convert(Path(PureWindowsPath(data).as_posix()))
+    if is_graph(data) or (is_node_link(data) and isinstance(data["nodes"], list) and "graph" in data):
+        return _graph_without_folders(data)
     if isinstance(data, Model | Mapping):
         given = data.given() if isinstance(data, Model) else data
         return {
@@ -77,9 +86,30 @@ def _with_paths(data: Any, convert: Callable[[Path], Any]) -> Any:
         }
     if isinstance(data, list | tuple) and not _is_numbers(data):
         return [_with_paths(item, convert) for item in data]
-    if isinstance(data, str) and "HloModule" in data:  # XLA notes the source file of each instruction.
+    # XLA and StableHLO note the source file of each instruction.
+    if isinstance(data, str) and ("HloModule" in data or "func.func" in data):
         return _QUOTED_FOLDERS.sub("", data)
     return data
+
+
+def _graph_without_folders(graph: Any) -> dict[str, Any]:
+    """As `node_link_data` gives it. Its attributes name no side files, and its nodes must keep their ids."""
+    data = plain(graph) if is_graph(graph) else graph
+    return {
+        part: [_cut(item, keep=_IDS[part]) for item in items] if part in _IDS else _cut(items)
+        for part, items in data.items()
+    }
+
+
+def _cut(value: Any, keep: Collection[str] = ()) -> Any:
+    if isinstance(value, Mapping):
+        return {key: each if key in keep else _cut(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set):
+        return list(map(_cut, value))
+    if value is None or isinstance(value, Number | np.ndarray | np.bool_):
+        return value
+    text = str(value)
+    return PureWindowsPath(text).name if _is_absolute(text) else without_folders(text)
 
 
 def _is_numbers(items: list[Any] | tuple[Any, ...]) -> bool:

@@ -1,9 +1,11 @@
 """No file that is made to be shared names the author's folders."""
 
+import re
 import shutil
 import zipfile
 from pathlib import Path
 
+import networkx as nx
 import pytest
 from helpers import files_in
 
@@ -74,6 +76,24 @@ def test_a_bundled_side_file_is_found_again(project, tmp_path):
 def test_paths_of_earlier_versions_are_cut_and_names_are_not():
     step = {"name": "/layer/0", "matrix": "C:\\Users\\ann\\m.csv", "ids": "/home/ann/ids.npy"}
     assert paths.by_name([step]) == [{"name": "/layer/0", "matrix": "m.csv", "ids": "ids.npy"}]
+
+
+def test_a_graphs_attributes_name_no_folder(project, tmp_path):
+    graph = nx.Graph(name=str(project / "net.gml"), source=project / "data", notes={"by": ["C:\\ann\\a.py"]})
+    graph.add_node(0, log=f"from {tmp_path}/0.log or file://{tmp_path}/1.log")
+    graph.add_edge(0, 1, bandwidth="10 GB/s", sheet=str(project / "cables.csv"))
+    result = podsim.run({"topology": graph, "program": [{"send": {"from": 0, "to": 1, "size": 1000}}]})
+    result.save(tmp_path / "first")
+    podsim.load(tmp_path / "first").save(tmp_path / "second")
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        text = everything_in(folder)
+        assert "cables.csv" in text and not re.search(rf"{SECRET}|{tmp_path.name}|ann\\", text)
+        assert podsim.run(podsim.load(folder).scenario).time == result.time
+
+
+def test_stablehlo_names_no_folder():
+    text = 'func.func @main() loc("/home/ann/my work/a.py":3:4)'
+    assert paths.by_name({"text": text}) == {"text": 'func.func @main() loc("a.py":3:4)'}
 
 
 def test_a_sweeps_table_names_no_folder(project, tmp_path):
