@@ -22,6 +22,7 @@ FIGURES = [
     Column("farthest_to", ""),
     Column("bisection_links", "bisection cables"),
     Column("bisection_bandwidth", "bisection, each way"),
+    Column("bisection_is_exact", "bisection is", {True: "exact", False: "an upper bound"}.__getitem__),
     Column("all_to_all_bandwidth", "all-to-all a chip"),
 ]
 

@@ -12,7 +12,7 @@ from podsim.inputs.files import reading
 from podsim.inputs.schema import Model, beside_document, plain_word
 
 MAX_BASES = 32
-_FILE_SUFFIXES = (".yaml", ".yml", ".json", ".graphml")
+_FILE_SUFFIXES = (".yaml", ".yml", ".json", ".graphml", ".gml")
 
 
 class Extensible(Model):

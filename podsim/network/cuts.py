@@ -1,4 +1,4 @@
-"""Ways to cut the first slice in two, among which is a narrow one. The narrowest is too hard to find."""
+"""Ways to cut the first slice in two. Only on a small or a plain one can the narrowest be found."""
 
 import itertools
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from podsim.network.torus import Torus
 MOST_CABLES_TRIED = 8
 CORNERS = 4  # Chips that are far from each other.
 MOST_REFINED_CHIPS = 2048
+MOST_SEARCHED_NODES = 72
 
 
 class Cuts:
@@ -31,6 +32,30 @@ class Cuts:
         if self.topology.slice_switches:
             side = np.append(side, self._switch_sides(side))
         return self.bandwidth[side[self.tail] & ~side[self.head]]
+
+    def bisection(self) -> tuple[int, float, bool]:
+        """The fewest cables across a cut into halves, the least rate, and whether no cut has less."""
+        across = list(map(self.crossing, self.halves()))
+        cables, rate = min(map(len, across)), float(min(cut.sum() for cut in across))
+        topology = self.topology
+        if _is_plain_even_grid(topology):
+            return cables, rate, True
+        if self.chips + topology.slice_switches > MOST_SEARCHED_NODES:
+            return cables, rate, False
+        fewest = self._narrowest(np.ones_like(self.bandwidth), cables)
+        if fewest is None:
+            return cables, rate, False
+        is_even = not np.ptp(self.bandwidth)
+        least = fewest * self.bandwidth[0] if is_even else self._narrowest(np.rint(self.bandwidth), rate)
+        return round(fewest), float(least or rate), least is not None
+
+    def _narrowest(self, amounts: Floats, known: float) -> float | None:
+        from podsim.network.bisection import narrowest
+
+        nodes = self.chips + self.topology.slice_switches
+        weights = np.zeros((nodes, nodes))
+        np.add.at(weights, (self.tail, self.head), amounts)
+        return narrowest(weights, np.arange(nodes) < self.chips, float(known))
 
     def halves(self) -> Iterator[Bools]:
         if isinstance(self.topology, Torus):
@@ -80,6 +105,12 @@ class Cuts:
         capacity = csr_array((rates, (merged[self.tail], merged[self.head])), (len(switches) + 2,) * 2)
         spare = capacity - maximum_flow(capacity, 0, 1).flow
         return np.isin(switches, breadth_first_order(spare > 0, 0, return_predecessors=False))
+
+
+def _is_plain_even_grid(topology: Topology) -> bool:
+    """A uniform all-to-all fills every link across the middle of one of its axes, so no cut is narrower."""
+    is_plain = isinstance(topology, Torus) and not (topology.twist or topology.cable_speeds)
+    return is_plain and all(size == 1 or size % 2 == 0 for size in topology.slice_axes.values())
 
 
 def _turned(topology: Topology, axis: int) -> Iterator[Ints]:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from podsim.inputs import units
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import plain_word
+from podsim.network.edge_speeds import EdgeAttributes
 from podsim.network.faults import parts_of, show_parts
 from podsim.network.graph import Edges, GraphNetwork
 from podsim.network.torus import AXES
@@ -39,7 +39,7 @@ def check_size(nodes: int, cables: int) -> None:
         )
 
 
-def network_of(graph: nx.Graph[Any]) -> GraphNetwork:
+def network_of(graph: nx.Graph[Any], attributes: EdgeAttributes) -> GraphNetwork:
     """One slice with ideal links. An edge of a directed graph is one link, and any other edge is two."""
     check_size(len(graph), graph.number_of_edges() // (2 if graph.is_directed() else 1))
     defaults = graph.graph.get("node_default", {})
@@ -56,7 +56,7 @@ def network_of(graph: nx.Graph[Any]) -> GraphNetwork:
     if lonely := [node for node in graph if not graph[node]]:
         raise InputError(f"the graph is cut apart: no edge leads from {brief(lonely)} to the rest; {remedy}")
 
-    kinds, edges = _edges(graph, {node: number for number, node in enumerate(chips + switches)})
+    kinds, edges = _edges(graph, {node: number for number, node in enumerate(chips + switches)}, attributes)
     coordinates = [_place(nodes[chip].get("coordinates", chip)) for chip in chips]
     network = GraphNetwork(
         str(graph.graph.get("family", "graph")),
@@ -72,13 +72,14 @@ def network_of(graph: nx.Graph[Any]) -> GraphNetwork:
     return network
 
 
+def _filled(data: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The attributes that have a value. NaN is how pandas marks one that is missing."""
+    return {key: value for key, value in data.items() if str(value) not in ("", "None", "nan")}
+
+
 def _attributes(data: Mapping[Any, Any], owner: str) -> dict[Any, Any]:
-    """With their keys in one spelling. NaN is how pandas marks one that is missing."""
-    found = {
-        plain_word(key): value
-        for key, value in data.items()
-        if not (isinstance(value, float) and math.isnan(value))
-    }
+    """A node's, with their keys in one spelling."""
+    found = {plain_word(key): value for key, value in _filled(data).items()}
     for key in found.keys() & _MISNAMED:
         if _MISNAMED[key] not in found:
             raise InputError(f"{owner} has {key!r}, which would be ignored; call it {_MISNAMED[key]!r}")
@@ -95,44 +96,27 @@ def _is_switch(node: Any, data: Mapping[Any, Any]) -> bool:
     return _TRUTHS[word]
 
 
-def _edges(graph: nx.Graph[Any], numbers: Mapping[Any, int]) -> tuple[tuple[str, ...], Edges]:
+def _edges(
+    graph: nx.Graph[Any], numbers: Mapping[Any, int], attributes: EdgeAttributes
+) -> tuple[tuple[str, ...], Edges]:
     kinds: dict[str, int] = {}
     rows = []
+    present = {key for *_, given in graph.edges(data=True) for key in given}
+    attributes.check_present({*present, *graph.graph.get("edge_default", {})})
     for source, target, given in graph.edges(data=True):
         owner = f"the edge from {brief(source)} to {brief(target)}"
         if source == target:
             raise InputError(f"{owner} would carry nothing; remove it")
-        data = _attributes(graph.graph.get("edge_default", {}) | given, owner)
-        name = str(data.get("axis", "link"))
+        data = _filled(graph.graph.get("edge_default", {}) | given)
+        name = next((str(value) for key, value in data.items() if plain_word(key) == "axis"), "link")
         # In a graph of several slices, these are links like any other.
         kind = kinds.setdefault(f"own_{name}" if name in BETWEEN_SLICES else name, len(kinds))
-        rows.append((numbers[source], numbers[target], kind, *_speed(data, owner)))
+        rows.append((numbers[source], numbers[target], kind, *attributes.figures(data, owner)))
     table = np.array(rows)
     if not graph.is_directed():
         table = np.concatenate([table, table[:, [1, 0, 2, 3, 4]]])
     source, target, kind = table[:, :3].T.astype(np.int64)
     return tuple(kinds), Edges(source, target, kind, table[:, 3], table[:, 4])
-
-
-def _speed(data: Mapping[Any, Any], owner: str) -> tuple[float, float]:
-    """An edge's bandwidth and latency, or NaN for one that it does not give."""
-    for key in data:
-        for word in re.findall("[a-z]+", str(key)):  # As in `bandwidth_gbps` or `link_delay`.
-            if (meant := _MISNAMED.get(word, word)) in ("bandwidth", "latency") and meant not in data:
-                raise InputError(
-                    f"{owner} has {key!r}, which would be ignored; "
-                    f"call it {meant!r}, and put any unit in the value"
-                )
-    try:
-        bandwidth, latency = (
-            math.nan if data.get(key) in (None, "") else float(kind.parse(data[key]))
-            for key, kind in (("bandwidth", units.RATE), ("latency", units.TIME))
-        )
-    except InputError as error:
-        raise InputError(f"on {owner}, {error.message}") from None
-    if bandwidth == 0:
-        raise InputError(f"{owner} has a bandwidth of 0; remove it, or list it under `faults`")
-    return bandwidth, latency
 
 
 def _place(value: Any) -> tuple[int, ...]:

@@ -20,9 +20,11 @@ class HopMetrics:
     farthest_pair: tuple[list[int], list[int]]
     """The coordinates of two chips that are a diameter apart."""
     bisection_links: int
-    """The fewest working cables across any of the cuts into halves that are tried."""
+    """The fewest working cables across a cut into halves."""
     bisection_bandwidth: float
-    """Bytes a second across that cut, each way."""
+    """The fewest bytes a second across such a cut, each way."""
+    bisection_is_exact: bool
+    """If not, those two are upper bounds, from the cuts that were tried."""
     all_to_all_bandwidth: float | None
     """The most bytes a second that each chip can send in a uniform all-to-all, its own share included."""
 
@@ -85,8 +87,7 @@ def hop_metrics(topology: Topology) -> HopMetrics:
     farthest = topology.coordinates[[outermost, int(hops_from_chip(topology, outermost).argmax())]].tolist()
 
     chips, cuts = topology.slice_chips, Cuts(topology)
-    across = list(map(cuts.crossing, cuts.halves()))
-    bisection = min(cut.sum() for cut in across)
+    cables, bisection, is_exact = cuts.bisection()
     rate = None
     if chips > 1:
         # With a byte between every pair, some link takes at least the mean time, and that of any cut.
@@ -94,7 +95,7 @@ def hop_metrics(topology: Topology) -> HopMetrics:
         times.append(chips // 2 * (chips - chips // 2) / bisection)
         times.append((chips - 1) / np.bincount(cuts.tail, cuts.bandwidth)[:chips].min())
         rate = float(chips / max(*times, _total_hops(histogram) / cuts.bandwidth.sum()))
-    return HopMetrics(histogram, (farthest[0], farthest[1]), min(map(len, across)), float(bisection), rate)
+    return HopMetrics(histogram, (farthest[0], farthest[1]), cables, bisection, is_exact, rate)
 
 
 def _total_hops(histogram: list[int]) -> int:

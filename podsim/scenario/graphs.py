@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +13,7 @@ from pydantic import PlainValidator, ValidationInfo
 from podsim.inputs.document import Document, is_graph
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.extensible import key_of, merged
-from podsim.inputs.files import reading
+from podsim.inputs.files import read_text, reading
 from podsim.inputs.schema import Model, beside_document, plain_word
 from podsim.inputs.units import show_size
 from podsim.network.families import FAMILIES
@@ -64,11 +65,9 @@ def is_same_family(spec: Any, data: Any) -> bool:
 
 def graph_of(spec: Any) -> nx.Graph[Any]:
     if isinstance(spec, Path):
-        return (
-            _from_node_link(Document.read(spec).data)
-            if spec.suffix.lower() == ".json"
-            else _read_graphml(spec)
-        )
+        if spec.suffix.lower() == ".json":
+            return _from_node_link(Document.read(spec).data)
+        return _read_gml(spec) if spec.suffix.lower() == ".gml" else _read_graphml(spec)
     if isinstance(spec, dict):
         ((name, family),) = spec.items()
         with at(name):
@@ -104,6 +103,19 @@ def _read_graphml(path: Path) -> nx.Graph[Any]:
                 f"{path} is not valid GraphML ({error}); write it with networkx.write_graphml"
             ) from None
     return _declared(graph, declared)
+
+
+def _read_gml(path: Path) -> nx.Graph[Any]:
+    import networkx as nx
+
+    # Many files, such as those of the Topology Zoo, have parallel edges without saying so, or repeat labels.
+    text = re.sub(r"(?m)^[ \t]*graph\s*\[", "graph [ multigraph 1 ", read_text(path, MAX_BYTES), count=1)
+    try:
+        graph: nx.Graph[Any] = nx.parse_gml(text, label="id")
+    except (nx.NetworkXError, AttributeError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid GML ({error}); write it with networkx.write_gml") from None
+    labels = {node: str(label) for node, label in graph.nodes(data="label", default="")}
+    return nx.relabel_nodes(graph, labels) if len({*labels.values()} - {""}) == len(graph) else graph
 
 
 def _declared(graph: nx.Graph[Any], nodes: int) -> nx.Graph[Any]:

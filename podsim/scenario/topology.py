@@ -14,6 +14,7 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.extensible import Extensible, key_of, merged
 from podsim.inputs.schema import Count, Model, Number, Rate, Seconds, choose, plain_word, split_names
 from podsim.network import AXES, ROUTERS, Link, Topology, Torus
+from podsim.network.edge_speeds import EdgeAttributes
 from podsim.network.from_networkx import network_of
 from podsim.network.shapes import Shape
 from podsim.network.slices import default_wrap
@@ -23,7 +24,7 @@ from podsim.scenario.graphs import GraphSpec, graph_of, is_node_link, is_same_fa
 from podsim.scenario.topology_names import topology_named
 
 GRID_KEYS = ("shape", "wrap", "twist")
-GRAPH_SUFFIXES = (".graphml", ".xml", ".gml", ".gexf", ".dot", ".edgelist")  # The last four only get advice.
+GRAPH_SUFFIXES = (".graphml", ".xml", ".gml", ".gexf", ".dot", ".edgelist")  # The last three only get advice.
 NETWORK_PER_CHIP = 6.25e9  # Where no chip is named: that of v4 and v5p.
 NETWORK_LATENCY = 10e-6  # Host to host. An estimate: no source gives it.
 
@@ -103,6 +104,7 @@ class TopologySpec(Extensible):
     wrap: Wrap = None
     twist: StrictBool = False
     graph: GraphSpec = None
+    edge_attributes: EdgeAttributes | None = None
     link: LinkSpec | None = None
     routing: Annotated[str, BeforeValidator(lambda word: ROUTERS.choose(word))] | None = None
     slices: Count = 1
@@ -132,6 +134,8 @@ class TopologySpec(Extensible):
             fields = {key: value for key, value in fields.items() if key not in GRID_KEYS}
         if new.get("shape") is not None or ("graph" in new and not is_same_family(self.graph, new["graph"])):
             fields.pop("graph", None)
+        if new.get("shape") is not None:
+            fields.pop("edge_attributes", None)
         if self.link:
             fields["link"] = self.link.under(new.get("link"))
         return merged(fields, changes)
@@ -153,6 +157,8 @@ class TopologySpec(Extensible):
         for key in GRID_KEYS:
             if self.graph is not None and getattr(self, key) is not None and key in self.model_fields_set:
                 raise InputError(f"`{key}` is for a torus or a mesh, and this is a `graph`; remove it", key)
+        if self.edge_attributes and self.graph is None:
+            raise InputError("this is for a `graph`, and there is none; remove it", "edge_attributes")
         if self.network and self.slices == 1:
             raise InputError(
                 "`network` joins slices, and there is one; set `slices`, or remove it", "network"
@@ -179,7 +185,7 @@ class TopologySpec(Extensible):
 
     def _graph(self) -> Topology:
         with at("graph"):
-            network = network_of(graph_of(self.graph))
+            network = network_of(graph_of(self.graph), self.edge_attributes or EdgeAttributes())
         if self.routing == Torus.default_routing:
             raise InputError(f"a {network} has no dimensions to order; use balanced or valiant", "routing")
         for key, values in (("bandwidth", network.edges.bandwidth), ("latency", network.edges.latency)):

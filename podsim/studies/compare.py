@@ -47,6 +47,7 @@ class Comparison:
                 "diameter": hops.diameter,
                 "mean_hops": hops.mean_hops,
                 "bisection_links": hops.bisection_links,
+                "bisection_is_exact": hops.bisection_is_exact,
                 "busiest_link_bytes": int(result.link_use.bytes.max()),
                 "time_s": result.time,
             }

@@ -1,5 +1,6 @@
 """Networks that are no grid: the families, users' graphs, and what runs on them."""
 
+import itertools
 import json
 from collections import Counter
 
@@ -315,9 +316,113 @@ def test_a_blank_cell_of_an_edge_list_takes_the_default():
 
 
 def test_another_format_gets_advice(tmp_path):
-    nx.write_gml(nx.path_graph(3), tmp_path / "line.gml")
+    nx.write_gexf(nx.path_graph(3), tmp_path / "line.gexf")
     with pytest.raises(InputError, match="write_graphml"):
-        podsim.make_topology(tmp_path / "line.gml")
+        podsim.make_topology(tmp_path / "line.gexf")
+
+
+def test_gml_as_networkx_writes_it(tmp_path):
+    nx.write_gml(two_switches(bandwidth="20 GB/s", latency=3e-6), tmp_path / "net.gml")
+    assert run(tmp_path / "net.gml", EXCHANGE).time == us(400 + 5, rel=0.005)
+    assert (
+        podsim.make_topology(tmp_path / "net.gml").switches == podsim.make_topology(two_switches()).switches
+    )
+
+
+ZOO = """graph [
+  node [ id 0 label "Z\u00fcrich" ]
+  node [ id 1 label "Z\u00fcrich" ]
+  edge [ source 0 target 1 LinkLabel "10 Mbps" LinkSpeedRaw 10000000.0 ping 2 ]
+  edge [ source 0 target 1 LinkLabel "10 Mbps" LinkSpeedRaw 10000000.0 ping 2 ]
+]"""
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        ({"bandwidth": "LinkLabel"}, 0.4 + 1e-6),
+        ({"bandwidth": {"name": "LinkSpeedRaw", "unit": "b/s"}}, 0.4 + 1e-6),
+        ({"bandwidth": "LinkLabel", "latency": {"name": "ping", "unit": "ms"}}, 0.402),
+        ({"ignore": ["LinkLabel", "LinkSpeedRaw"]}, 6e-6),
+        (None, "'LinkLabel' is '10 Mbps', which looks like a bandwidth"),
+        ({"ignore": "LinkLabel"}, "'LinkSpeedRaw' is 10000000.0, which looks like a bandwidth"),
+        ({"bandwidth": "LinkSpeedRaw"}, "with no unit"),
+        ({"bandwidth": {"name": "LinkSpeedRaw", "unit": "ms"}}, "'ms' is no unit of bandwidth"),
+        ({"bandwidth": "Speed"}, "names 'Speed', which no edge has; they have LinkLabel"),
+    ],
+)
+def test_edges_may_state_their_speeds_under_other_names(tmp_path, attributes, expected):
+    (tmp_path / "zoo.gml").write_text(ZOO, encoding="utf-8")
+    topology = {"graph": tmp_path / "zoo.gml", "edge_attributes": attributes}
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            podsim.make_topology(topology)
+    else:
+        assert run(topology, send(0, 1)).time == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"speed": 9},
+        {"dataRate": 9},
+        {"rate": 9},
+        {"Gbps": 9},
+        {"label": "9 Gbit/s"},
+        {"RTT": 9},
+        {"t": "9ms"},
+    ],
+)
+def test_what_looks_like_a_speed_or_a_delay_is_never_dropped(data):
+    with pytest.raises(InputError, match=f"{next(iter(data))!r} is .* would be ignored"):
+        podsim.make_topology(nx.Graph([(0, 1, data | {"weight": 2, "error_rate": 0.1})]))
+
+
+def narrowest_by_trying_all(graph, weight):
+    chips = [node for node in graph if not graph.nodes[node].get("switch")]
+    links = list(graph.to_directed().edges(data=weight, default=1))
+    return min(
+        sum(amount for a, b, amount in links if a in side and b not in side)
+        for size in range(len(graph))
+        for side in map(set, itertools.combinations(graph, size))
+        if len(side.intersection(chips)) in (len(chips) // 2, (len(chips) + 1) // 2)
+    )
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_small_graphs_bisection_is_the_narrowest_of_all(seed):
+    rng, nodes = np.random.default_rng(seed), 10 + seed % 3
+    graph = nx.gnm_random_graph(nodes, 12, seed, directed=seed % 4 == 1)
+    nx.add_cycle(graph, rng.permutation(nodes).tolist())
+    graph.add_nodes_from(range(seed % 5), switch=True)
+    for *_, data in graph.edges(data=True):
+        data["bandwidth"] = int(rng.integers(1, 1 + 9 ** (seed % 2))) * 10**9
+    found = hop_metrics(podsim.make_topology(graph))
+    assert (found.bisection_links, found.bisection_bandwidth, found.bisection_is_exact) == (
+        narrowest_by_trying_all(graph, "cables"),
+        narrowest_by_trying_all(graph, "bandwidth"),
+        True,
+    )
+
+
+def test_the_bisection_of_one_way_links_that_balance():
+    graph = nx.DiGraph((node, (2 * node + turn) % 12) for node in range(12) for turn in (0, 1))
+    graph.remove_edges_from([(0, 0), (11, 11)])
+    assert hop_metrics(podsim.make_topology(graph)).bisection_links == narrowest_by_trying_all(
+        graph, "cables"
+    )
+
+
+def test_a_bisection_of_64_nodes_is_exact_and_a_larger_one_is_called_a_bound(cli, monkeypatch):
+    """A hypercube's is half its nodes. Its labels are shuffled, to hide its axes."""
+    cube = nx.convert_node_labels_to_integers(nx.hypercube_graph(6))
+    shuffled = nx.empty_graph(np.random.default_rng(0).permutation(64).tolist())
+    topology = podsim.make_topology(nx.compose(shuffled, cube))
+    found = hop_metrics(topology)
+    assert (found.bisection_links, found.bisection_is_exact) == (32, True)
+    assert "an upper bound" in cli("hops", "hyperx-10x10").out and "bound" not in cli("hops", "16x16").out
+    monkeypatch.setattr("podsim.network.bisection.MOST_STEPS", 1000)
+    assert not hop_metrics(topology).bisection_is_exact
 
 
 @pytest.mark.parametrize("chip", ["a", 1.5, None])
