@@ -142,6 +142,7 @@ def test_the_link_map_shows_backpressure(show, worst):
     ("scenario", "message"),
     [
         ({"link_model": {"packet": {"buffer": "1 kB"}}}, "cannot hold a packet"),
+        ({"link_model": {"packet": {"buffer": 2**63}}}, "buffer: .* should be less than"),
         ({"link_model": {"packet": {"virtual_channels": 0}}}, "virtual_channels"),
         ({"link_model": {"packet": {"arbitration": "random"}}}, "round_robin"),
         ({"program": [send(0, 2, 4096 * 10**10)]}, "about 20,000,000,000 packet-hops"),

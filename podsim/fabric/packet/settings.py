@@ -13,7 +13,7 @@ class Settings(Model):
     """ICI's own figures are not published, so every default is an estimate."""
 
     size: Annotated[Bytes, Field(gt=0, le=2**30)] = 4096
-    buffer: Bytes | None = None
+    buffer: Annotated[Bytes, Field(le=2**62)] | None = None
     """For each channel of a link. By default, what the link sends in a round trip, and two packets more."""
     virtual_channels: Annotated[Count, Field(le=64)] | None = None
     """By default 8, or 16 for Valiant's two legs, or as many as the routes need to be free of deadlock."""
