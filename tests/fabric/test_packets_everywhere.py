@@ -1,5 +1,6 @@
 """Packets on every network and router: none deadlocks, and whole times agree with the flow model's."""
 
+import math
 import re
 
 import networkx as nx
@@ -10,6 +11,7 @@ from helpers import MB, loads, pod, run
 
 import podsim
 from podsim import InputError
+from podsim.network.valiant import MOST_STOPS
 
 FAULTS = [{"link": [0, 1]}, {"link": [5, 6], "speed": 0.3}]
 NETWORKS = {
@@ -44,6 +46,13 @@ def with_fewest_channels(topology, step, **settings):
     return run(topology, step, link_model={"packet": settings | {"virtual_channels": fewest}})
 
 
+def fullest_buffer(topology, message):
+    """As many whole packets as fit in 4 KiB. Valiant cuts a message into a part for each stop."""
+    stops = min(MOST_STOPS, podsim.make_topology(topology).slice_chips)
+    packet = min(4096, math.ceil(message / (stops if topology.get("routing") == "valiant" else 1)))
+    return 4096 // packet * packet
+
+
 @pytest.mark.parametrize("router", ["dimension_order", "valiant", "adaptive"])
 @pytest.mark.parametrize("network", NETWORKS)
 def test_every_byte_arrives_through_buffers_of_one_packet(network, router):
@@ -54,7 +63,7 @@ def test_every_byte_arrives_through_buffers_of_one_packet(network, router):
     for arbitration in ("oldest_first", "round_robin"):
         result = with_fewest_channels(topology, exchange, buffer=4096, arbitration=arbitration)
         assert result.links.stalled_s.any()
-        assert result.links.peak_buffer_bytes.max() == pytest.approx(4096, rel=0.8 * (router == "valiant"))
+        assert result.links.peak_buffer_bytes.max() == fullest_buffer(topology, 2**16)
         if router != "adaptive":
             assert loads(result) == loads(run(topology, exchange))
         assert with_fewest_channels(topology, flood, buffer=4096, arbitration=arbitration).time > 5e-6
