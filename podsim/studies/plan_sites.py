@@ -10,7 +10,7 @@ import numpy as np
 from podsim.arrays import Floats
 from podsim.cost.paces import Axes, Way, least_passing, least_sending, small_steps
 from podsim.cost.placements import PlacementBounds
-from podsim.network import Topology
+from podsim.network import SLICE, Topology
 from podsim.network.axes import CORE
 from podsim.network.placement import Placement
 from podsim.program import Program, Transfer, Work
@@ -114,4 +114,24 @@ class _WithDelays(PlacementBounds):
 
     def _seconds(self, transfer: GroupTransfer, way: Way) -> Floats:
         """Groups that are only part of an axis count as free."""
-        return super()._seconds(transfer, way) if transfer.groups.axes else np.zeros((2, len(self.sites)))
+        if not (over := transfer.groups.axes):
+            return np.zeros((2, len(self.sites)))
+        seconds = super()._seconds(transfer, way)
+        topology, axes = self.sites[0]
+        # A pipeline's stages may take turns, and so each have more than its share of a host's connection.
+        if topology.slices == 1 or "pipeline" in axes or getattr(transfer, "matrix", None) is not None:
+            return seconds
+        size = transfer.size * (2 if transfer.kind == "all_reduce" else 1)
+        return np.maximum(seconds, [size * _across_slices(*site, over, way) for site in self.sites])
+
+
+def _across_slices(topology: Topology, axes: Axes, over: Sequence[str], way: Way) -> float:
+    """The least seconds a byte for what a group's members in one slice must get from the other slices.
+
+    They share one copy in a gather, but in an all-to-all each has data of its own.
+    """
+    assert topology.network
+    slices = math.prod(axes[name].get(SLICE, 1) for name in over)
+    members = math.prod(places for name in over for places in axes[name].values())
+    sharing = 1 if way == "exchange" else members / slices
+    return (1 - 1 / slices) / (sharing * topology.network.bandwidth / topology.host_chips)

@@ -62,7 +62,7 @@ def test_bounds_are_never_above_the_simulation(model, chip, chips, settings):
     )
     search = Search(Pod(chip, chips), kind, {"model": model, "batch": chips, length: 256, **settings})
     for candidate in random.Random(0).sample(everything(search), 8):
-        assert 0.05 < candidate.bound / search.simulate(candidate).time <= 1 + 1e-6
+        assert 0.2 < candidate.bound / search.simulate(candidate).time <= 1 + 1e-6
 
 
 def test_shapes_and_twists_are_searched():
