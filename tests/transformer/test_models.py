@@ -109,6 +109,7 @@ DEFAULT_COUNTS = {
     "qwen3_vl": 12_049_461_248,
     "qwen3_moe": 15_350_731_776,
     "qwen3_vl_moe": 13_485_121_536,
+    "qwen3_vl_moe_text": 13_485_121_536 - 151_936 * 2048,  # The same, with its head tied.
     "qwen3_5": 8_953_803_264,
     "qwen3_5_moe": 34_660_610_688,
     "qwen3_next": 79_674_391_296,
@@ -132,6 +133,13 @@ def test_omitted_keys_take_the_defaults_of_transformers():
     assert found == DEFAULT_COUNTS
 
 
+@pytest.mark.parametrize(("outer", "tied"), [({}, False), ({"tie_word_embeddings": True}, True)])
+@pytest.mark.parametrize("inner", [{}, {"tie_word_embeddings": True}])
+def test_the_whole_of_qwen3_vl_moe_says_whether_it_is_tied(outer, inner, tied):
+    text = {"model_type": "qwen3_vl_moe_text", **inner}
+    assert build({"model_type": "qwen3_vl_moe", "text_config": text, **outer}).tied == tied
+
+
 def pattern(model):
     def letter(attention):
         if isinstance(attention, LinearAttention):
@@ -153,6 +161,8 @@ def pattern(model):
         ({"model_type": "llama4_text", "no_rope_layers": [0, 1, 1, 1, 1, 0]}, "fccccf"),
         ({"model_type": "qwen2", "max_window_layers": 4}, "ffffff"),
         ({"model_type": "qwen2", "max_window_layers": 4, "use_sliding_window": True}, "ffffww"),
+        ({"model_type": "qwen2_moe", "use_sliding_window": True}, "wfwfwf"),
+        ({"model_type": "qwen2_moe", "max_window_layers": 4, "use_sliding_window": True}, "wfwfff"),
         ({"model_type": "qwen3_next"}, "lllfll"),
     ],
 )

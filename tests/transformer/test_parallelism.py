@@ -66,6 +66,18 @@ def test_a_capacity_pads_the_experts_and_drops_what_is_past_it():
     assert skewed.time == padded.time and skewed.ops.dropped_share[0] == 5 / 8 - 1.5 / 4
 
 
+def test_dropped_tokens_are_no_work():
+    """The experts' part of the work is what a second expert for each token adds."""
+
+    def flops(per_token, **settings):
+        model = EXPERTS | {"num_experts_per_tok": per_token}
+        return run({"expert": 4}, "2x2", model=model, **settings).ops.model_flops[0]
+
+    experts = 2 * (flops(2) - flops(1))
+    assert flops(2, capacity_factor=0.25) == pytest.approx(flops(2) - 0.75 * experts)
+    assert flops(2, capacity_factor=2) == flops(2)
+
+
 def test_a_collective_matmul_hides_the_tensor_axis():
     """Without one, only the backward scatters hide."""
     free = run({"tensor": 2}, 2).time

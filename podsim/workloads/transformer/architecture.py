@@ -102,8 +102,12 @@ class Layer:
     @cached_property
     def active_weights(self) -> int:
         """Those that one token is multiplied by."""
-        routed = self.experts.per_token * weights_of(self.expert_multiplies) if self.experts else 0
-        return weights_of(self.projections + self.dense_multiplies) + routed
+        return weights_of(self.projections + self.dense_multiplies) + self.routed_weights
+
+    @property
+    def routed_weights(self) -> int:
+        """Those of the experts that one token is sent to."""
+        return self.experts.per_token * weights_of(self.expert_multiplies) if self.experts else 0
 
 
 @dataclass(frozen=True, eq=False)

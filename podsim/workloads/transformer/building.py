@@ -80,8 +80,9 @@ def _layer_type(config: ModelConfig, index: int) -> LayerType:
         return "full_attention" if is_full else "chunked_attention"
     if not config.sliding_window or config.use_sliding_window is False:
         return "full_attention"
-    # Qwen's key counts the layers that come before the windows.
-    is_full = is_every(config.sliding_window_pattern) or index < (config.max_window_layers or 0)
+    # Qwen's key counts the layers that come before the windows or, in Qwen2-MoE, those that may have one.
+    is_early = index < (config.max_window_layers or 0)
+    is_full = is_every(config.sliding_window_pattern) or is_early != config.windows_come_first
     return "full_attention" if is_full else "sliding_attention"
 
 

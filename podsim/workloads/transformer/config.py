@@ -109,6 +109,7 @@ class ModelConfig(Extensible):
     attention_sinks: bool = False
     learnt_positions: bool = False
     last_layer_is_full: bool = False
+    windows_come_first: bool = False
 
     @classmethod
     def named(cls, name: Any) -> Any:

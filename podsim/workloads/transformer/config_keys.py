@@ -105,7 +105,10 @@ def _text_part(config: Mapping[Any, Any]) -> dict[Any, Any]:
     if not isinstance(text, Mapping):
         raise InputError(f"{brief(text)} is not a config; it should map keys to values", "text_config")
     inherited = {key: outer[key] for key in ("model_type", "tie_word_embeddings") if key in outer}
-    return {"architectures": outer.get("architectures")} | inherited | _text_part(text)
+    fields = {"architectures": outer.get("architectures")} | inherited | _text_part(text)
+    if f"{outer.get('model_type')}_text" in families():  # Its text part's tying holds only if that is alone.
+        fields |= {"tie_word_embeddings": False} | inherited
+    return fields
 
 
 def _family_of(config: Mapping[str, Any]) -> str | None:
@@ -116,7 +119,7 @@ def _family_of(config: Mapping[str, Any]) -> str | None:
     if not name:
         return None
     names = {squeezed(family): family for family in families()}
-    if family := names.get(squeezed(name).removesuffix("text")):
+    if family := names.get(squeezed(name)) or names.get(squeezed(name).removesuffix("text")):
         return family
     raise InputError(
         f"podsim does not model the architecture {brief(name)}; {suggest(name, families())}",

@@ -60,15 +60,16 @@ qwen2_5_vl: *qwen2_vl
 qwen2_moe:
   {<<: *qwen2, hidden_size: 2048, intermediate_size: 5632, num_hidden_layers: 24, num_attention_heads: 16,
    num_key_value_heads: 16, moe_intermediate_size: 1408, shared_expert_intermediate_size: 5632, num_local_experts: 60,
-   num_experts_per_tok: 4}
+   num_experts_per_tok: 4, sliding_window_pattern: 2, windows_come_first: true}
 qwen3: &qwen3 {<<: *qwen2, head_dim: 128, attention_bias: false, attention_out_bias: null, qk_norm: head}
 qwen3_vl: *qwen3
 qwen3_moe: &qwen3_moe
   {<<: *qwen3, hidden_size: 2048, intermediate_size: 6144, num_hidden_layers: 24, num_key_value_heads: 4,
    head_dim: null, max_window_layers: 0, moe_intermediate_size: 768, num_local_experts: 128, num_experts_per_tok: 8}
-qwen3_vl_moe:
+qwen3_vl_moe: &qwen3_vl_moe
   {<<: *qwen3_moe, intermediate_size: 5632, num_attention_heads: 16, num_key_value_heads: 16,
    moe_intermediate_size: 1408, num_local_experts: 60, num_experts_per_tok: 4}
+qwen3_vl_moe_text: {<<: *qwen3_vl_moe, tie_word_embeddings: true}
 qwen3_5: &qwen3_5
   {vocab_size: 248320, hidden_size: 4096, intermediate_size: 12288, num_hidden_layers: 32, num_attention_heads: 16,
    num_key_value_heads: 4, head_dim: 256, qk_norm: head, attn_output_gate: true, full_attention_interval: 4,

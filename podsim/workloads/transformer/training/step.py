@@ -1,5 +1,6 @@
 """The `transformer` step."""
 
+from collections.abc import Sequence
 from statistics import mean
 
 from podsim.chip import Chip
@@ -47,11 +48,12 @@ def _figures(job: TrainingJob, chip: Chip, notes: list[str]) -> Figures:
     detail: dict[str, float] = {"parameters": job.model.parameters}
     if schedule.stages > 1:
         detail |= {"microbatches": schedule.microbatches, "pipeline_idle_share": schedule.idle_share}
+    flops = job.model.flops_per_token(settings.sequence_length)
     if factor := settings.capacity_factor:
-        routed = [block.shares for block in job.blocks if block.shares]
-        detail["dropped_share"] = mean(
-            sum(max(0.0, each - factor / len(shares)) for each in shares) for shares in routed
-        )
+        routed = [(block.layer, _dropped_share(block.shares, factor)) for block in job.blocks if block.shares]
+        detail["dropped_share"] = mean(share for _, share in routed)
+        # A weight takes two operations in each of three multiplies. A dropped token meets no expert's.
+        flops -= 6 * sum(share * layer.routed_weights for layer, share in routed)
     if on_host := host_bytes(job, chip):
         detail["host_needed_bytes"] = on_host
     if on_host > chip.host.dram.capacity:
@@ -60,6 +62,8 @@ def _figures(job: TrainingJob, chip: Chip, notes: list[str]) -> Figures:
     if job.padded_batch > settings.batch:
         notes = [*notes, f"the batch is padded to {job.padded_batch:,} sequences"]
     tokens = settings.batch * settings.sequence_length
-    return Figures(
-        tokens, tokens * job.model.flops_per_token(settings.sequence_length), memory(job), detail, notes
-    )
+    return Figures(tokens, tokens * flops, memory(job), detail, notes)
+
+
+def _dropped_share(shares: Sequence[float], capacity_factor: float) -> float:
+    return sum(max(0.0, each - capacity_factor / len(shares)) for each in shares)
