@@ -107,3 +107,9 @@ def test_auto_is_as_fast_as_any_named_algorithm(seed):
 def test_bad_steps(step, words):
     with pytest.raises(podsim.InputError, match=words):
         run(pod(4), step)
+
+
+@pytest.mark.parametrize("kind", ["broadcast", "reduce"])
+def test_the_bus_bandwidth_of_one_full_link_is_its_rate(kind):
+    result = run({"shape": "2", "link": {"latency": 0}}, {kind: {"size": 100 * MB}})
+    assert result.ops.bus_bandwidth[0] == pytest.approx(100e9)
