@@ -26,6 +26,8 @@ def test_arrays_reach_the_peak_at_the_published_clock(name, ghz):
         ("v4", "int8", 275),
         ("v6e", "int8", 1836),
         ("v7x", "float8", 4614),
+        ("v8t", "bf16", 996.1),
+        ("v8t", "fp8", 5976.9),
         ("v8t", "fp4", 12600),
         ("v8i", "fp8", 8808),
         ("v8i", "fp4", 10100),
@@ -33,6 +35,11 @@ def test_arrays_reach_the_peak_at_the_published_clock(name, ghz):
 )
 def test_formats_set_the_peak(name, dtype, tops):
     assert preset(name).peak(dtype) == pytest.approx(tops * 1e12)
+
+
+@pytest.mark.parametrize(("name", "size"), [("v8t", 231e9), ("v8i", 309e9)])
+def test_the_newest_chips_have_the_hbm_that_jax_gives(name, size):
+    assert preset(name).hbm.size == pytest.approx(size, abs=1e9)
 
 
 def test_fp4_packs_two_numbers_in_a_byte():

@@ -1,7 +1,7 @@
 # TPU 8i. Figures are per chip, but for vmem and spmem. Nothing here is checked against a measurement. Sources:
 #   google: Google Cloud, "Inside the eighth-generation TPU: an architecture deep dive", read in copies and summaries
 #   press: reports of the announcement of 2026-04-22
-#   jax: jax-ml/jax 0.10.2, tpu_info.py
+#   jax: jax-ml/jax 0.12.2, tpu_info.py
 #   v7x: an estimate, copied from the v7x preset
 name: v8i
 cores: 2                # jax
@@ -17,7 +17,7 @@ vmem: 192 MiB           # jax
 launch: 1.6 us          # v7x
 ramp: 6.5 us            # v7x
 hbm:
-  size: 288 GB          # google
+  size: 288 GiB         # google's 288 GB, which jax gives as 309e9 bytes
   bandwidth: 8601 GB/s  # google
   efficiency: 0.862     # v7x
 ici:
@@ -41,7 +41,7 @@ host:
   network: 12.5 GB/s    # v7x
   dram: {size: 960 GiB, bandwidth: 400 GB/s, efficiency: 0.5}  # v7x
 sparsecore:
-  count: 2              # jax
+  count: 2              # jax: one for each device
   tiles: 4              # jax
   lanes: 16             # jax
   spmem: 2 MiB          # jax

@@ -1,21 +1,23 @@
 # TPU 8t. Figures are per chip, but for vmem and spmem. Nothing here is checked against a measurement. Sources:
 #   google: Google Cloud, "Inside the eighth-generation TPU: an architecture deep dive", read in copies and summaries
 #   press: reports of the announcement of 2026-04-22
+#   jax: jax-ml/jax 0.12.2, tpu_info.py
 #   v7x: an estimate, copied from the v7x preset
 name: v8t
-cores: 1                # estimate
+cores: 1                # jax
 mxu:
-  count: 4              # v7x
-  side: 256             # v7x
-  peak: 3150 TFLOP/s    # estimate: a quarter of the fp4 peak, which google gives as 12.6 PFLOP/s
-  formats: {bf16: 1, fp8: 2, fp4: 4, fp32: 0.16667}  # all but fp4 are estimates
+  count: 2              # jax
+  side: 256             # jax
+  peak: 996.1 TFLOP/s   # jax
+  # jax; fp4 is google's 12.6 PFLOP/s; fp32 is an estimate
+  formats: {bf16: 1, int8: 1, fp8: 6.0003, int4: 12.0006, fp4: 12.64933, fp32: 0.16667}
   efficiency: 0.913     # v7x
-vector: 98 TOP/s        # estimate: 1/32 of the bf16 peak, as on v5e and v5p
-vmem: 128 MB            # google
+vector: 72 TOP/s        # v7x
+vmem: 128 MiB           # jax
 launch: 1.6 us          # v7x
 ramp: 6.5 us            # v7x
 hbm:
-  size: 216 GB          # google
+  size: 216 GiB         # google's 216 GB, which jax gives as 231e9 bytes
   bandwidth: 6528 GB/s  # google
   efficiency: 0.862     # v7x
 ici:
@@ -40,10 +42,10 @@ host:
   network: 43.7 GB/s    # estimate: Virgo's 47 Pb/s among 134,400 chips (press)
   dram: {size: 960 GiB, bandwidth: 400 GB/s, efficiency: 0.5}  # v7x
 sparsecore:
-  count: 4              # v7x
-  tiles: 16             # v7x
-  lanes: 16             # v7x
-  spmem: 8 MiB          # v7x
+  count: 2              # jax
+  tiles: 16             # jax
+  lanes: 16             # jax
+  spmem: 4 MiB          # jax
   clock: 1.75 GHz       # v7x
 training:
   efficiency: 0.826     # v7x
