@@ -29,6 +29,11 @@ def fields_of(topology: Topology, default: Link) -> dict[str, Any]:
     return _wiring(topology) | {key: value for key, value in fields.items() if value}
 
 
+def axes_without_links(topology: Topology) -> set[str]:
+    sizes = topology.slice_axes if isinstance(topology, Torus) else {}
+    return {axis for axis, size in sizes.items() if size == 1}
+
+
 def _wiring(topology: Topology) -> dict[str, Any]:
     if isinstance(topology, GraphNetwork):
         return {"graph": _graph(topology)}
@@ -58,10 +63,11 @@ def _graph(network: GraphNetwork) -> nx.Graph[Any]:
 
 def _link(topology: Topology, default: Link) -> dict[str, Any]:
     link: dict[str, Any] = {}
+    idle = axes_without_links(topology)  # A result of an earlier release may have figures for those.
     for key in ("bandwidth", "latency"):
         usual = getattr(topology.link, key)
         values = {kind: getattr(own, key) for kind, own in topology.link_kinds.items()}
-        values = {kind: own for kind, own in values.items() if own != usual}
+        values = {kind: own for kind, own in values.items() if own != usual and kind not in idle}
         if usual != getattr(default, key) or (key == "bandwidth" and _needs_rate(topology)):
             link[key] = {BASE: usual} | values if values else usual
         elif values:

@@ -18,7 +18,7 @@ from podsim.network.edge_speeds import EdgeAttributes
 from podsim.network.from_networkx import network_of
 from podsim.network.shapes import Shape
 from podsim.network.slices import default_wrap
-from podsim.scenario.described import BASE, fields_of
+from podsim.scenario.described import BASE, axes_without_links, fields_of
 from podsim.scenario.faults import Fault, with_faults
 from podsim.scenario.graphs import GraphSpec, graph_of, is_node_link, is_same_family
 from podsim.scenario.topology_names import topology_named
@@ -65,14 +65,17 @@ class LinkSpec(Model):
                 fields[field] = {BASE: value}
         return fields
 
-    def over(self, default: Link, kinds: tuple[str, ...]) -> tuple[Link, dict[str, Link]]:
+    def over(self, default: Link, topology: Topology) -> tuple[Link, dict[str, Link]]:
         """The usual link, and the kinds of link that differ from it."""
         usual = replace(default, has_overheads=default.has_overheads and not self.bandwidth)
         changes: dict[str, dict[str, Any]] = {}
+        idle = axes_without_links(topology)
         for field, value in self.given().items():
             with at(field):
-                own: dict[str, Any] = _by_kind(value, kinds)
-            if own.keys() >= set(kinds) and BASE not in own:
+                own: dict[str, Any] = _by_kind(value, topology.kinds)
+            if named := sorted(own.keys() & idle):
+                raise InputError("this axis has length 1, and so no links; remove this", field, named[0])
+            if own and own.keys() >= set(topology.kinds) - idle and BASE not in own:
                 own[BASE] = max(own.values())  # Estimates go by the usual link, so it must be a real one.
             usual = replace(usual, **{field: own.pop(BASE, getattr(usual, field))})
             for kind, each in own.items():
@@ -214,7 +217,7 @@ class TopologySpec(Extensible):
                 f"the {self.chip.name} chip has no links; use shape 1, or give `link.bandwidth`", "chip"
             )
         with at("link"):
-            link, link_kinds = self.link.over(default, bare.kinds) if self.link else (default, {})
+            link, link_kinds = self.link.over(default, bare) if self.link else (default, {})
         topology = replace(bare, link=link, link_kinds=link_kinds, chip=self.chip, routing=self.routing)
         if self.slices == 1:
             return topology

@@ -227,6 +227,8 @@ def with_node(graph, node, **data):
         ({"graph": {"nodes": [{"id": 0}, {"id": 0}], "edges": []}}, "give each its own"),
         ({"graph": "absent.graphml"}, "cannot read"),
         ({"graph": __file__}, "not valid GraphML"),
+        ({"shape": "4x1", "link": {"bandwidth": {"y": "1 GB/s"}}}, "bandwidth.y: this axis has length 1"),
+        ({"shape": "4x1", "link": {"latency": {"Y": 0}}}, "latency.y: this axis has length 1"),
         ("v8i-48", "groups of 32"),
         ("5x7-twisted", "k x 2k"),
     ],
