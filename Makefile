@@ -3,8 +3,10 @@ BIN := .venv/bin
 SCENARIO ?= v4-pod-all-reduce
 # These also run with no compiler, where every index is checked.
 PLAIN_PYTHON_TESTS := tests/fabric/test_sharing.py tests/fabric/test_links.py -k 'not (8x8 or window or thousands or outgrows)'
+JAX_TESTS := tests/hlo tests/network/test_against_jax.py 'tests/test_docs.py::test_examples_run[jax.md]' \
+	'tests/test_notebooks.py::test_it_runs_and_draws_those_figures[07-jax]'
 
-.PHONY: run test lint notebooks benchmark
+.PHONY: run test test-oldest test-newest test-newest-jax lint notebooks benchmark
 
 run: .venv/.base
 	$(BIN)/podsim run $(SCENARIO)
@@ -12,6 +14,22 @@ run: .venv/.base
 test: .venv/.dev
 	JAX_PLATFORMS=cpu $(BIN)/pytest -n auto --dist loadfile
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q $(PLAIN_PYTHON_TESTS)
+
+# The oldest Python on this machine, with the oldest libraries that pyproject.toml allows.
+test-oldest: .venv/oldest/bin/python
+	$(PYTHON) .ci/versions.py pins > .venv/oldest/pins.txt
+	$< -m pip install --quiet --constraint .venv/oldest/pins.txt --editable '.[dev]'
+	JAX_PLATFORMS=cpu $< -m pytest -n auto --dist loadfile
+
+# The newest Python on this machine, with the newest libraries.
+test-newest: .venv/newest/bin/python
+	$< -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+	JAX_PLATFORMS=cpu $< -m pytest -n auto --dist loadfile
+
+# The same for only the tests that use JAX, whose releases change most.
+test-newest-jax: .venv/newest/bin/python
+	$< -m pip install --quiet --no-compile --upgrade --editable '.[jax]' jax flax hypothesis ipykernel nbclient pytest
+	JAX_PLATFORMS=cpu $< -m pytest -q $(JAX_TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,6 +46,9 @@ benchmark: .venv/.base
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/%/bin/python:
+	"$$($(PYTHON) .ci/versions.py $*)" -m venv .venv/$*
 
 .venv/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
