@@ -26,9 +26,8 @@ def locked(folder: Path) -> Iterator[Path]:
 
 def unchanged(folder: Path, paths: Iterable[Path]) -> dict[Path, bool]:
     """For those of `paths` that have a checksum, whether it still holds."""
-    # The files come first, as another writer records a file before it puts it in place.
-    found, recorded = {path: _checksum(path) for path in paths}, _read(folder)
-    return {path: own in recorded[path.name] for path, own in found.items() if path.name in recorded}
+    recorded = _read(folder)
+    return {path: _checksum(path) in recorded[path.name] for path in paths if path.name in recorded}
 
 
 def record(folder: Path, drafts: Path) -> None:

@@ -5,7 +5,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import count
@@ -53,7 +53,9 @@ class Output:
         """Refuse what `drafting` would refuse. Call it before long work."""
         with writing(self.folder):
             self._check_folder()
-            self._unverified()
+            # Another writer's files may be half in place. Any writer makes the hidden folder first.
+            with ledger.locked(self.folder) if (self.folder / ledger.HIDDEN).is_dir() else nullcontext():
+                self._unverified()
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:

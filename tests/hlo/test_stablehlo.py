@@ -68,3 +68,10 @@ def test_a_lowered_function(multiply):
 def test_refusals(text, message):
     with pytest.raises(InputError, match=message):
         run_text(text, RING)
+
+
+def test_too_many_devices_to_partition_for():
+    mesh = jax.sharding.AbstractMesh((4096,), ("a",))
+    text = jax.jit(jnp.negative).trace(array(mesh, (4096,), "a")).lower(lowering_platforms=("tpu",)).as_text()
+    with pytest.raises(InputError, match="2,048 CPU devices, not 4,096"):
+        run_text(text, "v4-16x16x16")

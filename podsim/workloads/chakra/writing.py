@@ -89,8 +89,8 @@ def _encoded(nodes: Sequence[Draft], waits: Mapping[int, list[int]]) -> Iterator
         node = protobuf().node(
             id=id, name=draft.name, type=draft.type, data_deps=draft.after + added, duration_micros=micros
         )
-        ordering = {FOR_ORDER: len(added)} if added else {}
-        for key, value in {"is_cpu_op": False, **draft.attributes, **ordering}.items():
+        marks = {FOR_ORDER: len(added)} if added else {}
+        for key, value in {"is_cpu_op": False, **draft.attributes, **marks}.items():
             node.attr.add(name=key, **{_FIELDS[key]: value})
         yield files.delimited(node.SerializeToString())
 
@@ -100,9 +100,8 @@ def _microseconds(nodes: Sequence[Draft]) -> Iterator[int]:
     left: dict[str | None, float] = defaultdict(float)
     for node in nodes:
         # ASTRA-sim does not simulate a broadcast, but replays its duration.
-        if node.type != NodeType.COMPUTE and node.attributes.get("comm_type") != COLLECTIVES.index(
-            "broadcast"
-        ):
+        is_broadcast = node.attributes.get("comm_type") == COLLECTIVES.index("broadcast")
+        if node.type != NodeType.COMPUTE and not is_broadcast:
             yield 0
             continue
         unit = node.attributes.get(UNIT)

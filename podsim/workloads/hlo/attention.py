@@ -135,8 +135,8 @@ def _splash_blocks(call: Value, grid_blocks: int) -> float | None:
     """The blocks for each head, from the table of those that the mask leaves. It comes before the queries."""
     tables = list(takewhile(lambda each: each.array.is_integer, call.operands))
     if by_head := [each for each in tables if len(each.array.dims) == 3]:
-        count = _unmasked(by_head[:2][-1])
-        return count and count / by_head[0].array.dims[0]
+        table = by_head[:2][-1]  # The first only says what to fetch next.
+        return (count := _unmasked(table)) and count / table.array.dims[0]
     # Tokamax's kernel lists the blocks in one dimension: all of them, or only those that it visits.
     if lists := [each for each in tables if len(each.array.dims) == 1]:
         length = lists[-1].array.elements

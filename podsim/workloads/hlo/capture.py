@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 from podsim.inputs.errors import InputError, brief
 
+MAX_CPU_DEVICES = 2048  # In one process.
 _PLACEMENT = "annotate_device_placement"
 _COUNTS = ("mhlo.num_replicas", "mhlo.num_partitions")
 # Marks in StableHLO. Shapes are global outside a `shard_map`, and where shardings have no collectives yet.
@@ -96,7 +97,10 @@ def _compile(text: str, replicas: int, partitions: int, flags: dict[str, Any]) -
     from jax.extend.backend import get_compile_options
     from jaxlib.xla_client import make_cpu_client
 
-    client: Any = make_cpu_client(num_devices=replicas * partitions)
+    if (devices := replicas * partitions) > MAX_CPU_DEVICES:
+        remedy = "give the HLO that a TPU's compiler dumps"
+        raise InputError(f"XLA partitions for {MAX_CPU_DEVICES:,} CPU devices, not {devices:,}; {remedy}")
+    client: Any = make_cpu_client(num_devices=devices)
     options = get_compile_options(replicas, partitions, env_options_overrides=flags)
     options.executable_build_options.use_shardy_partitioner = "sdy." in text
     client.compile_and_load(text, client.devices(), options)
