@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from podsim.inputs import units
 from podsim.inputs.errors import InputError, brief, suggest
@@ -38,8 +38,8 @@ class Attribute(Model):
 class EdgeAttributes(Model):
     """The attributes that hold each edge's figures, and those to `ignore` although they look like such."""
 
-    bandwidth: Attribute = Attribute.model_construct(name="bandwidth", unit="B/s")
-    latency: Attribute = Attribute.model_construct(name="latency", unit="s")
+    bandwidth: Attribute = Field(default_factory=lambda: Attribute(name="bandwidth", unit="B/s"))
+    latency: Attribute = Field(default_factory=lambda: Attribute(name="latency", unit="s"))
     ignore: Annotated[
         tuple[str, ...], BeforeValidator(split_names, json_schema_input_type=str | list[str])
     ] = ()

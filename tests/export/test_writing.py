@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 import podsim
 from podsim import InputError
+from podsim.inputs import ledger
 from podsim.inputs.writing import Output
 from podsim.players import play_collective
 from podsim.plots import style
@@ -113,9 +114,8 @@ def test_an_output_with_no_checksums_is_kept_before_it_is_replaced(writer):
 
 def test_a_folder_that_several_users_share_stays_open_to_them_all(tmp_path):
     tmp_path.chmod(0o1777)
-    save(tmp_path, "mine")
-    modes = [(tmp_path / name).stat().st_mode & 0o7777 for name in (".podsim", ".podsim/lock")]
-    assert modes == [0o777, 0o666]
+    with ledger.locked(tmp_path) as hidden:
+        assert [path.stat().st_mode & 0o7777 for path in (hidden, hidden / "lock")] == [0o777, 0o666]
 
 
 def test_bad_folders_are_explained(writer):
