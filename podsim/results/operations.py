@@ -75,7 +75,8 @@ def _bandwidths(record: Record, seconds: float) -> Row:
     if not (seconds and len(record.links)) or "accepted" in record.detail:  # Synthetic traffic has a load.
         return {"algorithm_bandwidth": None, "bus_bandwidth": None}
     chips = record.detail.get("group_size")
-    is_whole = not chips or record.kind in ("broadcast", "reduce")  # The whole buffer passes the root.
-    factor = 1 if is_whole else (chips - 1) / chips * (2 if record.kind == "all_reduce" else 1)
+    factor = 1  # As for a broadcast or a reduce, where the whole buffer passes the root.
+    if chips and record.kind not in ("broadcast", "reduce"):
+        factor = (chips - 1) / chips * (2 if record.kind == "all_reduce" else 1)
     rate = record.detail["size_bytes"] / seconds
     return {"algorithm_bandwidth": rate, "bus_bandwidth": rate * factor}
