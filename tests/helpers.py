@@ -1,5 +1,7 @@
 """Short ways to write scenarios. Links are ideal: 100 GB/s and 1 us, so 1 MB takes 10 us."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -50,3 +52,8 @@ def assert_same(short, full):
     pd.testing.assert_frame_equal(short.chips, full.chips, check_exact=True)
     pd.testing.assert_frame_equal(short.links, full.links, check_exact=True)
     assert short.utilisation(23).to_numpy() == pytest.approx(full.utilisation(23).to_numpy(), abs=1e-4)
+
+
+def files_in(folder):
+    """What a folder shows, which leaves out podsim's checksums and lock."""
+    return sorted(path for path in Path(folder).iterdir() if path.name != ".podsim")

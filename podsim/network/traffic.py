@@ -93,6 +93,8 @@ class Traffic:
     hbm_passes: tuple[int, int] = (1, 1)
     """How often each byte passes through the HBM of its source, and that of its target."""
     stream: Stream | None = None
+    waits: Ints | None = None
+    """Piece `waits[1, i]` leaves only once piece `waits[0, i]` has arrived. Both take one step."""
     hubs: Hubs | None = None
     """The messages of a dense exchange, for a link model with a `dense_tolerance`."""
 

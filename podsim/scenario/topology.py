@@ -14,16 +14,17 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.extensible import Extensible, key_of, merged
 from podsim.inputs.schema import Count, Model, Number, Rate, Seconds, choose, plain_word, split_names
 from podsim.network import AXES, ROUTERS, Link, Topology, Torus
+from podsim.network.edge_speeds import EdgeAttributes
 from podsim.network.from_networkx import network_of
 from podsim.network.shapes import Shape
 from podsim.network.slices import default_wrap
-from podsim.scenario.described import BASE, fields_of
+from podsim.scenario.described import BASE, axes_without_links, fields_of
 from podsim.scenario.faults import Fault, with_faults
 from podsim.scenario.graphs import GraphSpec, graph_of, is_node_link, is_same_family
 from podsim.scenario.topology_names import topology_named
 
 GRID_KEYS = ("shape", "wrap", "twist")
-GRAPH_SUFFIXES = (".graphml", ".xml", ".gml", ".gexf", ".dot", ".edgelist")  # The last four only get advice.
+GRAPH_SUFFIXES = (".graphml", ".xml", ".gml", ".gexf", ".dot", ".edgelist")  # The last three only get advice.
 NETWORK_PER_CHIP = 6.25e9  # Where no chip is named: that of v4 and v5p.
 NETWORK_LATENCY = 10e-6  # Host to host. An estimate: no source gives it.
 
@@ -64,14 +65,17 @@ class LinkSpec(Model):
                 fields[field] = {BASE: value}
         return fields
 
-    def over(self, default: Link, kinds: tuple[str, ...]) -> tuple[Link, dict[str, Link]]:
+    def over(self, default: Link, topology: Topology) -> tuple[Link, dict[str, Link]]:
         """The usual link, and the kinds of link that differ from it."""
         usual = replace(default, has_overheads=default.has_overheads and not self.bandwidth)
         changes: dict[str, dict[str, Any]] = {}
+        idle = axes_without_links(topology)
         for field, value in self.given().items():
             with at(field):
-                own: dict[str, Any] = _by_kind(value, kinds)
-            if own.keys() >= set(kinds) and BASE not in own:
+                own: dict[str, Any] = _by_kind(value, topology.kinds)
+            if named := sorted(own.keys() & idle):
+                raise InputError("this axis has length 1, and so no links; remove this", field, named[0])
+            if own and own.keys() >= set(topology.kinds) - idle and BASE not in own:
                 own[BASE] = max(own.values())  # Estimates go by the usual link, so it must be a real one.
             usual = replace(usual, **{field: own.pop(BASE, getattr(usual, field))})
             for kind, each in own.items():
@@ -103,6 +107,7 @@ class TopologySpec(Extensible):
     wrap: Wrap = None
     twist: StrictBool = False
     graph: GraphSpec = None
+    edge_attributes: EdgeAttributes | None = None
     link: LinkSpec | None = None
     routing: Annotated[str, BeforeValidator(lambda word: ROUTERS.choose(word))] | None = None
     slices: Count = 1
@@ -132,6 +137,8 @@ class TopologySpec(Extensible):
             fields = {key: value for key, value in fields.items() if key not in GRID_KEYS}
         if new.get("shape") is not None or ("graph" in new and not is_same_family(self.graph, new["graph"])):
             fields.pop("graph", None)
+        if new.get("shape") is not None:
+            fields.pop("edge_attributes", None)
         if self.link:
             fields["link"] = self.link.under(new.get("link"))
         return merged(fields, changes)
@@ -153,6 +160,8 @@ class TopologySpec(Extensible):
         for key in GRID_KEYS:
             if self.graph is not None and getattr(self, key) is not None and key in self.model_fields_set:
                 raise InputError(f"`{key}` is for a torus or a mesh, and this is a `graph`; remove it", key)
+        if self.edge_attributes and self.graph is None:
+            raise InputError("this is for a `graph`, and there is none; remove it", "edge_attributes")
         if self.network and self.slices == 1:
             raise InputError(
                 "`network` joins slices, and there is one; set `slices`, or remove it", "network"
@@ -179,7 +188,7 @@ class TopologySpec(Extensible):
 
     def _graph(self) -> Topology:
         with at("graph"):
-            network = network_of(graph_of(self.graph))
+            network = network_of(graph_of(self.graph), self.edge_attributes or EdgeAttributes())
         if self.routing == Torus.default_routing:
             raise InputError(f"a {network} has no dimensions to order; use balanced or valiant", "routing")
         for key, values in (("bandwidth", network.edges.bandwidth), ("latency", network.edges.latency)):
@@ -208,7 +217,7 @@ class TopologySpec(Extensible):
                 f"the {self.chip.name} chip has no links; use shape 1, or give `link.bandwidth`", "chip"
             )
         with at("link"):
-            link, link_kinds = self.link.over(default, bare.kinds) if self.link else (default, {})
+            link, link_kinds = self.link.over(default, bare) if self.link else (default, {})
         topology = replace(bare, link=link, link_kinds=link_kinds, chip=self.chip, routing=self.routing)
         if self.slices == 1:
             return topology

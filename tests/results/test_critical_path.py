@@ -215,6 +215,37 @@ def test_a_dense_all_to_all_goes_back_to_its_late_chip():
     assert parts(result)[0] == ("compute", 77, "late chip", 500)
 
 
+def test_a_dense_all_to_all_names_its_slow_cable():
+    matrix = np.random.default_rng(0).integers(MB, 2 * MB, (64, 64))
+    topology = pod("8x8", faults=[{"link": [10, 11], "speed": 0.1}], routing="dimension_order")
+    (part,) = run(topology, {"all_to_all": {"matrix": matrix}}).critical_path.itertuples()
+    assert part.limit == "link" and part.link in ("10 -> 11 (+y)", "11 -> 10 (-y)")
+
+
+def test_a_dense_all_to_all_of_tiny_messages_is_limited_by_latency():
+    matrix = np.random.default_rng(0).integers(1, 100, (64, 64))
+    assert run(pod("8x8"), {"all_to_all": {"matrix": matrix}}).critical_path.limit.tolist() == ["latency"]
+
+
+def test_the_engine_records_how_long_each_resource_held_a_message():
+    """It shares its first link for 200 us, and its second for the next 600."""
+    first, second = send(0, 1, 10 * MB, name="first"), [compute(200, chips=[1]), send(1, 2, 50 * MB)]
+    result = run(pod(3, wrap=False), {"parallel": [send(0, 2, 40 * MB, name="long"), first, second]})
+    history = result.history
+    (span,) = (at for at, each in enumerate(history.spans) if history.records[each.record].name == "long")
+    hold = history.hold(span, 2)
+    assert (hold.leader, result.link_use.label(hold.link)) == (0, "1 -> 2 (+x)")
+    assert (hold.on_links, hold.on_hbm, hold.on_chips) == (pytest.approx(800e6), 0, 0)
+
+
+@pytest.mark.parametrize(("passes", "limit"), [(3, "link"), (300, "overheads")])
+def test_the_time_that_chips_take_to_add_has_a_name(passes, limit):
+    topology = {"base": "v5p-4x4x4", "chip": {"base": "v5p", "ici": {"adding_passes": passes}}}
+    result = run(topology, {"reduce_scatter": {"size": "4 GB", "algorithm": "all_axes"}})
+    assert result.critical_path.limit.tolist() == [limit]
+    assert "the chips' overheads" in " ".join(result.explanation[:2])
+
+
 def test_the_json_has_the_same_rows(cli):
     rows = cli("run", "overlap", "--json").json["critical_path"]
     assert pd.DataFrame(rows).equals(podsim.run("overlap").critical_path)

@@ -109,6 +109,7 @@ class Tables(NamedTuple):
     legs: Ints
     pieces: Table
     gates: Table
+    followers: Ints
     members: Table
     starts: Ints
     """When each member of a dense exchange joined it, or NONE."""

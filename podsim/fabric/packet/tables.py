@@ -146,6 +146,7 @@ class Tables(NamedTuple):
     legs: Ints
     pieces: Table
     gates: Table
+    followers: Ints
     members: Table
     runs: Table
     started: Ints
