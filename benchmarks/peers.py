@@ -19,21 +19,24 @@ from podsim.inputs.units import show_time
 
 PATIENCE = 20
 
-# CPU seconds of ASTRA-sim's analytical network engine (599a047, -O3, assertions off, with a torus added),
-# on one core of a machine on which the plain-SimPy all-to-all on 8x8 takes REFERENCE seconds.
-REFERENCE = 0.24
+# CPU seconds of ASTRA-sim's analytical network engine (599a047, -O3, assertions off), with a torus added and
+# its event list replaced by an ordered map. They were recorded on one core of a machine on which the
+# plain-SimPy all-to-all on 8x8 takes REFERENCE seconds.
+REFERENCE = 0.142
 CASES = [
-    ("ring_all_reduce", "64", 0.0014),
-    ("ring_all_reduce", "256", 0.0224),
-    ("ring_all_reduce", "1024", 0.3664),
-    ("ring_all_reduce", "16x16x16", 0.0975),
-    ("uniform_all_to_all", "4x4x4", 0.0036),
-    ("uniform_all_to_all", "5x5x5", 0.0193),
-    ("uniform_all_to_all", "8x8x8", 1.1298),
+    ("ring_all_reduce", "64", 0.00089),
+    ("ring_all_reduce", "256", 0.0145),
+    ("ring_all_reduce", "1024", 0.237),
+    ("ring_all_reduce", "16x16x16", 0.0614),
+    ("uniform_all_to_all", "4x4x4", 0.0021),
+    ("uniform_all_to_all", "8x8x8", 1.10),
+    ("uniform_all_to_all", "8x8x8-mesh", 1.14),
     ("uniform_all_to_all", "16x16x16", None),
-    ("variable_all_to_all", "4x4x4", 0.0304),
-    ("variable_all_to_all", "3x5x7", 0.2085),
-    ("variable_all_to_all", "8x8x8", 33.5),
+    ("variable_all_to_all", "4x4x4", 0.0041),
+    ("variable_all_to_all", "6x6x6", 0.123),
+    ("variable_all_to_all", "8x8x8", 1.97),
+    ("variable_all_to_all", "8x8x8-mesh", 2.03),
+    ("variable_all_to_all", "10x10x10", 12.1),
     ("variable_all_to_all", "16x16x16", None),
 ]
 
@@ -67,12 +70,13 @@ def main(quick):
 
     print_header("Workload", "Shape", "podsim", "Command", "ASTRA-sim", "Ratio", "SimGrid", "Plain SimPy")
     for workload, shape, astra in CASES:
-        data = scenario(workload, tuple(map(int, shape.split("x"))))
+        sides, _, mesh = shape.partition("-")
+        data = scenario(workload, tuple(map(int, sides.split("x"))), wrap=not mesh)
         wall, memory = whole_command(data)
         seconds, result = best_of(partial(podsim.run, data))
         others = []
         for python, script in ((SYSTEM_PYTHON, "on_simgrid.py"), (sys.executable, "on_simpy.py")):
-            found = peer(python, script, workload, shape) if astra and not quick else "not run"
+            found = peer(python, script, workload, shape) if astra and not (quick or mesh) else "not run"
             others.append(
                 found if isinstance(found, str) else f"{found[1]:.2g} s ({found[0] / result.time - 1:+.1%})"
             )

@@ -13,7 +13,7 @@ def pair_bytes(workload, source, target):
     return 1024 * (1 + (source * 7919 + target * 104729 + source * target * 31) % 127)
 
 
-def scenario(workload, shape):
+def scenario(workload, shape, wrap=True):
     import numpy as np
 
     ranks = np.arange(math.prod(shape))
@@ -23,7 +23,7 @@ def scenario(workload, shape):
         step = {"all_to_all": {"size": 65536 * len(ranks)}}
     else:
         step = {"all_to_all": {"matrix": np.stack([pair_bytes(workload, source, ranks) for source in ranks])}}
-    topology = {"shape": list(shape), "link": {"bandwidth": BANDWIDTH, "latency": LATENCY}}
+    topology = {"shape": list(shape), "wrap": wrap, "link": {"bandwidth": BANDWIDTH, "latency": LATENCY}}
     return {"topology": topology, "program": [step]}
 
 

@@ -163,6 +163,8 @@ def _stuck(pod: Pod, ends: dict[int, int]) -> str:
         stuck = show_ranks([rank for rank in pod.symmetry.chips.tolist() if rank not in ends])
         return f"the run is stuck: {stuck} yielded an event that never happens; trigger it, or do not wait"
     remedy = "Every chip of an operation must start it, with the same arguments"
+    if any(len(each.bound.ranks) == pod.symmetry.topology.chips > 2 for each in pod.links.running.values()):
+        remedy += ". A collective is among the whole pod, unless it is given `chips` or `over`"
     return f"the run is stuck: {'; '.join(faults)}. {remedy}"
 
 

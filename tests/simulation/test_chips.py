@@ -73,6 +73,16 @@ def test_a_chip_that_never_joins_is_named():
         run(pod(8), ring("all_gather", MB, name="weights"), programs=[absent])
 
 
+def test_a_collective_in_some_chips_program_is_told_of_chips():
+    def halves(**settings):
+        programs = [{"chips": [0, 1], "program": [ring("all_reduce", MB, **settings)]}]
+        return run(pod(4), compute(1), programs=programs)
+
+    with pytest.raises(podsim.InputError, match="among the whole pod, unless it is given `chips`"):
+        halves()
+    assert halves(chips=[0, 1]).time == us(12)
+
+
 def test_a_generator_overlaps_steps():
     times = {}
 
