@@ -98,6 +98,10 @@ class AllToAll:
         self._loads[symmetry.copies, True] = symmetry.unfolded(builder.loads())
         return traffic
 
+    def messages(self, symmetry: Symmetry) -> Iterator[Messages]:
+        """Those of the representatives, in batches, at their true sizes."""
+        return self._batches(self.matrix, symmetry)
+
     def _crossing(self, symmetry: Symmetry) -> Crossing | None:
         loses = loses_between_slices(self.topology)
         return Crossing.of(self.topology, self._link_loads(symmetry)) if loses else None

@@ -10,6 +10,7 @@ from podsim.arrays import Ints
 from podsim.collectives.algorithms import ALGORITHMS
 from podsim.collectives.auto import pick
 from podsim.collectives.group import Group
+from podsim.collectives.network_limits import NetworkLimits
 from podsim.collectives.proof import check, check_form, is_quick_to_check
 from podsim.collectives.replay import ScheduleError
 from podsim.collectives.schedule import AnyKind, Schedule
@@ -53,7 +54,7 @@ class Patterns:
     """Equal transfers share a pattern, so a layer costs the same however often it appears."""
 
     def __init__(self, topology: Topology) -> None:
-        self.topology = topology
+        self.topology, self.limits = topology, NetworkLimits(topology)
         self._groups: dict[tuple[Groups, int], Group] = {}
         self._files: dict[Hashable, MscclSchedule] = {}
         # Each transfer is kept beside its pattern, as its key may hold the id of its matrix.

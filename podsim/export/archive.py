@@ -35,7 +35,7 @@ from podsim.inputs.units import show_size
 from podsim.network import Link, Loads, Topology, Torus
 from podsim.network.graph import Edges, GraphNetwork
 from podsim.network.placement import Placement
-from podsim.simulation.history import Arrays, Copied, History, HoldTable, LazyLoads, Record, Span, is_sparse
+from podsim.simulation.history import Arrays, Copied, History, HoldTable, Lazy, Record, Span, is_sparse
 
 if TYPE_CHECKING:
     from podsim.results.outcome import Outcome
@@ -111,7 +111,7 @@ class _Packer:
         self.files: dict[tuple[Any, ...], str] = {}
 
     def __call__(self, value: Any) -> Any:
-        if isinstance(value, LazyLoads):
+        if isinstance(value, Lazy):
             return value.found
         if isinstance(value, Arrays):
             return dict(value.stored)
@@ -255,6 +255,8 @@ def _holds(keys: Ints, columns: list[Any], representative: Ints) -> HoldTable:
 def _record(record: dict[str, Any]) -> Record:
     built: dict[str, Any] = {
         "arrays": Arrays(record["arrays"]),
-        "loads": LazyLoads(partial(Loads, *record["loads"])),
+        "loads": Lazy(partial(Loads, *record["loads"])),
     }
+    if (seconds := record.get("best_possible")) is not None:
+        built["best_possible"] = Lazy(partial(float, seconds))
     return Record(**(record | built))

@@ -61,10 +61,13 @@ class Cuts:
         if isinstance(self.topology, Torus):
             yield from _stepped_halves(self.topology)
             return
-        sides = [np.argsort(np.argsort(key, kind="stable")) < self.chips // 2 for key in self._orders()]
-        yield from sides
+        yield from (sides := self.by_distance())
         if not self.topology.slice_switches and self.chips <= MOST_REFINED_CHIPS:
             yield self._refined(min(sides, key=lambda side: self.crossing(side).sum()))
+
+    def by_distance(self) -> list[Bools]:
+        """Halves of a graph, in which near chips keep together."""
+        return [np.argsort(np.argsort(key, kind="stable")) < self.chips // 2 for key in self._orders()]
 
     def flat(self) -> Iterator[Bools]:
         """Cuts across the middle of each axis, which may leave unequal parts."""

@@ -47,6 +47,8 @@ def operation_totals(history: History) -> list[Row]:
     for (title, *_), (record, total) in totals.items():
         runs, whole, own = total.tolist()
         row = _describe(history, record, whole / runs, own / runs)
+        if record.best_possible and record.alone:
+            row["algorithm_bound_s"] = int(record.alone) / TICKS
         rows.append(row | {"runs": int(runs), "note": record.note, "title": title})
     return rows
 
@@ -74,6 +76,8 @@ def _describe(history: History, record: Record, whole: float, on_a_chip: float) 
     row |= {"chip_time_s": on_a_chip / TICKS, "skew_s": (whole - on_a_chip) / TICKS}
     row |= {"unit": record.unit, "section": section, **record.detail}
     row |= {key: amount / seconds if seconds else None for key, amount in record.per_second.items()}
+    if record.best_possible:
+        row["best_possible_s"] = record.best_possible.found
     if record.unit == LINKS:
         row["link_bytes"] = sum(record.link_bytes.tolist())
         row |= _bandwidths(record, on_a_chip / TICKS)

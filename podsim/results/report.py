@@ -47,6 +47,7 @@ class Report:
             *self._head(len(self.path)),
             *self._figures(self.sections),
             self._operations(len(self.operations)),
+            self._limits(len(self.operations)),
         ]
         return _with_rows([*start, self._notes(self.sections), *self._extras(), *self._links()])
 
@@ -55,10 +56,10 @@ class Report:
         if len(self.operations) < MOST_LINES and _lines(full := self.full()) <= MOST_LINES:
             return full
         sections, end = _longest(self.sections, SIDE_BY_SIDE), [*self._links(), LEFT_OUT]
-        figures, notes = self._figures(sections), self._notes(sections)
+        figures, notes, limits = self._figures(sections), self._notes(sections), self._limits(SIDE_BY_SIDE)
         for most in range(MOST_ROWS, 0, -1):
             start = [*self._head(MOST_PATH_ROWS), *(first_rows(each, most) for each in figures)]
-            start = _with_rows([*start, self._operations(most), first_rows(notes, most)])
+            start = _with_rows([*start, self._operations(most), limits, first_rows(notes, most)])
             if _lines(start + end) <= MOST_LINES:
                 break
         for extra in self._extras():
@@ -79,7 +80,11 @@ class Report:
         axes = "; ".join(f"{axis}: {show_time(seconds)}" for axis, seconds in by_axis.items())
         lines = [
             ("time", time, ""),
-            ("lower bound", bound, f"the time is {time / bound - 1:.1%} above it" if bound else ""),
+            (
+                "lower bound",
+                bound,
+                f"for these algorithms; the time is {time / bound - 1:.1%} above it" if bound else "",
+            ),
             ("compute", totals["compute_s"], ""),
             ("exposed communication", totals["exposed_communication_s"], axes if len(by_axis) > 1 else ""),
         ]
@@ -120,6 +125,15 @@ class Report:
         is_skewed = any(row["skew_s"] > NOTABLE_SKEW * row["time_s"] for row in shown)
         columns.pop("algorithm_bandwidth" if is_skewed else "skew_s", None)
         return table(title, [row | {"name": row["title"]} for row in shown], columns.values())
+
+    def _limits(self, most: int) -> Table:
+        rows = _longest([row for row in self.operations if "algorithm_bound_s" in row], most)
+        columns = [
+            Column("title", "name"),
+            Column("algorithm_bound_s", "bound for its algorithm"),
+            Column("best_possible_s", "best possible on these links"),
+        ]
+        return table("Collectives, each with the links to itself", rows, columns)
 
     def _notes(self, sections: list[Row]) -> Table:
         """A section that has a table to itself has its note in the title there."""

@@ -9,7 +9,7 @@ from podsim.inputs.units import show_time
 from podsim.network import Loads
 from podsim.program import Transfer
 from podsim.program.transfers import Injection
-from podsim.simulation.history import LazyLoads, Record
+from podsim.simulation.history import Lazy, Record
 from podsim.simulation.pod import Pod
 
 
@@ -21,7 +21,7 @@ def with_findings(pod: Pod) -> list[Record]:
     for op, tally in pod.log.tallies.items():
         bound = binding.of(op) if isinstance(op, Transfer) else None
         if bound and (found := fabric.findings(bound.traffic)):
-            record = replace(records[tally.record], loads=LazyLoads(partial(Loads, *found.loads)), sent=None)
+            record = replace(records[tally.record], loads=Lazy(partial(Loads, *found.loads)), sent=None)
             if isinstance(op, Injection):
                 figures = binding.patterns.of(op).figures(found.latencies)  # type: ignore[union-attr]
                 record = replace(record, detail={**record.detail, **figures}, note=_note(figures))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, Generic, NamedTuple, NotRequired, Self, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from podsim.network import Loads
 
 LINKS = "links"
 SECTION = "section"
+T = TypeVar("T")
 
 
 def no_loads() -> Loads:
@@ -22,13 +23,13 @@ def no_loads() -> Loads:
 
 
 @dataclass(frozen=True, eq=False)
-class LazyLoads:
-    """On a large pod, finding the bytes on every link takes longer than a folded run, so it is put off."""
+class Lazy(Generic[T]):
+    """A value that is found when it is first read. On a large pod, that can take longer than a folded run."""
 
-    find: Callable[[], Loads] = no_loads
+    find: Callable[[], T]
 
     @cached_property
-    def found(self) -> Loads:
+    def found(self) -> T:
         return self.find()
 
 
@@ -92,7 +93,9 @@ class Record:
     arrays: Arrays
     per_second: Mapping[str, float] = field(default_factory=dict)
     tables: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
-    loads: LazyLoads = field(default_factory=LazyLoads)
+    loads: Lazy[Loads] = Lazy(no_loads)
+    best_possible: Lazy[float] | None = None
+    """The seconds that no algorithm could beat, for a collective or an all-to-all."""
     sent: int | None = None
     """A transfer's place in the history's `sent`."""
     alone: int | Ints | None = None

@@ -12,9 +12,10 @@ from podsim.arrays import Ints
 from podsim.collectives.patterns import Pattern
 from podsim.cost.bounds import launch
 from podsim.program import Operation, Section, Transfer, Work
+from podsim.program.transfers import GroupTransfer
 from podsim.simulation.binding import Binding
 from podsim.simulation.branches import Branches
-from podsim.simulation.history import LINKS, SECTION, Arrays, LazyLoads, Record, Sent, Span
+from podsim.simulation.history import LINKS, SECTION, Arrays, Lazy, Record, Sent, Span
 from podsim.simulation.sent import sent_by
 
 
@@ -129,7 +130,9 @@ class Log:
     def _traffic(self, transfer: Transfer, pattern: Pattern) -> dict[str, Any]:
         """The fields of a record that all the transfers of one pattern share."""
         if pattern not in self.shared:
-            fields = self.shared[pattern] = {"loads": LazyLoads(pattern.loads(self.symmetry))}
+            fields = self.shared[pattern] = {"loads": Lazy(pattern.loads(self.symmetry))}
+            if isinstance(transfer, GroupTransfer):
+                fields["best_possible"] = Lazy(partial(self.binding.patterns.limits.of, transfer))
             if (bound := self.binding.of(transfer)) and bound.demand and not bound.traffic.stream:
                 fields |= {
                     "sent": len(self.sent),

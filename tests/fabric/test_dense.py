@@ -42,7 +42,7 @@ def test_an_exchange_alone(topology, kind):
 
 
 def test_programs_of_several_steps():
-    """A step that starts as each chip ends an exchange magnifies small errors, so a few runs miss: see the docs."""
+    """A step that starts as each chip ends an exchange magnifies small errors, so a few runs miss."""
     scenarios = [Program(seed).scenario for seed in range(66)]
     found = [checked_errors(podsim.run(each), podsim.run(each, exact=True)) for each in scenarios]
     _, _, link_use, beside, of_exchange = (np.hstack(column) for column in zip(*found, strict=True))

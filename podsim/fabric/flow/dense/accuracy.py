@@ -38,7 +38,7 @@ class Accuracy(NamedTuple):
     def longest_step(self, ticks: int, change: float, first_end: float) -> float:
         """How long a step should have been, given what happened in one of `ticks`.
 
-        A link's use or a flow's rate moved by the share `change`, and the first chip to end in it took `first_end`.
+        A link's use or a flow's rate moved by the share `change`. The first chip to end took `first_end`.
         """
         fine = FINE_STEP * self.unit
         # Rates are means over the step, so they are out by the change times the step. Both grow together.
