@@ -10,7 +10,7 @@ def listing(*, json: JsonFlag = False) -> None:
     """List the bundled scenarios, topologies and chips, and the parts that scenarios can name."""
     from podsim.api import make_topology
     from podsim.chip import PRESETS
-    from podsim.collectives import ALGORITHMS
+    from podsim.collectives.algorithms import ALGORITHMS, CHOOSERS
     from podsim.fabric import LINK_MODELS
     from podsim.inputs.document import Document
     from podsim.inputs.files import bundled
@@ -28,7 +28,7 @@ def listing(*, json: JsonFlag = False) -> None:
         "chips": list(PRESETS),
         "networks": list(FAMILIES),
         "steps": [*STEPS, "parallel"],
-        "algorithms": ["auto", *ALGORITHMS],
+        "algorithms": [*CHOOSERS, *ALGORITHMS],
         "routings": list(ROUTERS),
         "link_models": list(LINK_MODELS),
     }

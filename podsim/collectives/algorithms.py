@@ -10,6 +10,7 @@ from podsim.collectives.gossip import can_gossip, gossip
 from podsim.collectives.group import Group
 from podsim.collectives.rings import Share, flood_schedule, in_turn, ring_schedule
 from podsim.collectives.schedule import AnyKind, Kind, RootedKind, Schedule
+from podsim.collectives.spanning import spanning_trees
 from podsim.inputs.errors import InputError
 from podsim.inputs.registry import Registry
 from podsim.inputs.schema import choose
@@ -27,7 +28,9 @@ class Algorithm(NamedTuple):
     prove: bool
 
 
-ALGORITHMS = Registry[Algorithm]("algorithm", reserved=["auto"])
+CHOOSERS = ["auto", "best"]
+"""These are no algorithms, but ways to pick one."""
+ALGORITHMS = Registry[Algorithm]("algorithm", reserved=CHOOSERS)
 
 
 def register(
@@ -137,6 +140,7 @@ def _over_all_links(kind: Kind, size: int, group: Group) -> Schedule:
 
 
 register("gossip")(gossip)
+register("spanning_trees", [*SHARDED, *ROOTED])(spanning_trees)
 register("binomial", [*ROOTED, "all_reduce"])(broadcasts.binomial)
 register("tree", [*ROOTED, "all_reduce"])(broadcasts.tree)
 register("multi_tree", [*ROOTED, "all_reduce"])(broadcasts.multi_tree)

@@ -1,104 +1,159 @@
-"""How `auto` picks an algorithm: by estimates, and on few chips by trying those that come close."""
+"""How `auto` and `best` pick an algorithm. They differ in their candidates, and in their budgets."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
+from podsim.collectives.algorithms import ALGORITHMS
 from podsim.collectives.balance import balanced_shares, rotations
-from podsim.collectives.candidates import candidates
 from podsim.collectives.estimates import flood_time, least_ring_time, ring_time
 from podsim.collectives.group import Group
+from podsim.collectives.pattern import Pattern
 from podsim.collectives.rings import Share, in_turn
 from podsim.collectives.schedule import AnyKind, Kind
-
-if TYPE_CHECKING:
-    from podsim.collectives.trial import Trial
-
-GAIN = 0.99  # A later algorithm must win by 1%, as most have more messages to simulate.
-MOST_TRIED_CHIPS = 128  # In all the groups. A trial then takes a few milliseconds at most.
-MOST_GOSSIPING_CHIPS = 1_200  # In a group on a torus. Planning takes about a second there.
-# Off a torus, the shares of `all_axes` meet on links and end at scattered times. Past so many relays, that
-# takes a hundred times as long to simulate as `direct`, so it must be this many times as fast.
-MOST_RELAYS, SLOW_TO_RUN = 2**15, 1.5
-MARGIN = 1.35  # How far off an estimate can be on a healthy grid, where the stages overlap a little.
+from podsim.cost.search import GAIN, Candidate, Search
+from podsim.inputs.errors import InputError
 
 
-def pick(kind: AnyKind, size: int, group: Group) -> str:
-    if kind == "all_to_all":
-        return "direct"  # A message costs nothing but its bytes, so relays have little to save.
-    if kind == "broadcast" or kind == "reduce" or not group.seating.on_torus:
-        return _by_forecasts(kind, size, group)
-    ring = _among_rings(kind, size, group)
-    return "gossip" if _gossip_wins(ring, kind, size, group) else ring
+class Budget(NamedTuple):
+    hops: int
+    """The links that the messages of all the trials may cross."""
+    pauses: int
+    """How often the engine may pause in one trial, which it does after a set amount of work."""
+    gain: float
+    """See `Search`."""
+    preference: float
+    """The last candidate must beat the first by this share, as it has more messages."""
 
 
-def _by_forecasts(kind: AnyKind, size: int, group: Group) -> str:
-    """Forecast each candidate that could beat the best so far. On few chips, simulate the close ones."""
-    is_small = group.members.size <= MOST_TRIED_CHIPS
-    trials: dict[str, Trial] = {}
-    estimates: dict[str, float] = {}
-    for name, least in candidates(kind, size, group, thorough=is_small).items():
-        if least < (MARGIN if is_small else GAIN) * min(estimates.values(), default=math.inf):
-            trial = _trial(name, kind, size, group)
-            is_slow_to_run = name == "all_axes" and not is_small and trial.relays > MOST_RELAYS
-            estimates[name] = trial.estimate * (SLOW_TO_RUN if is_slow_to_run else 1)
-            if is_small:
-                trials[name] = trial
-    if not is_small or len(names := _close(estimates)) == 1:
-        return _fastest(estimates)
-    return _fastest({name: trials[name].exact_time() for name in names})
+AUTO = Budget(2**20, 64, GAIN, preference=0.01)  # About a third of a second,
+BEST = Budget(2**24, 512, gain=0, preference=0)  # and about five seconds.
+# In all the groups. A grid with more chips is left to the closed forms.
+MOST_TRIED_ON_A_SOUND_GRID, MOST_TRIED_ON_A_GRID = 128, 1200
+# Off a grid, the shares of `all_axes` meet on links and end at scattered times. If they pass through more
+# nodes than this, simulating them takes minutes, so they are beyond any budget.
+MOST_RELAYS = 2**15
+OVERLAP = 1.35  # Stages that overlap make a ring up to this many times as fast as its closed form says.
+USUAL_SLACK = 1.05  # How far above its floor an algorithm is taken to be, until it has been routed.
+
+# In order of preference.
+RINGS = ["bidirectional", "snake", "flood", "all_axes", "ring"]
+ROOTED = ["tree", "multi_tree", "scatter_gather", "direct", "binomial", "snake"]
+ON_GRAPHS = [
+    "direct",
+    "all_axes",
+    "all_pairs",
+    "halving_doubling",
+    "bruck",
+    "bidirectional",
+    "swing",
+    "ring",
+    "snake",
+]
+ON_GRAPHS += ["flood", "tree", "butterfly", "multi_tree"]
 
 
-def _among_rings(kind: Kind, size: int, group: Group) -> str:
-    estimates = _estimates(kind, size, group)
-    if group.members.size > MOST_TRIED_CHIPS:
-        return _fastest(estimates)
-    if group.is_grid and not group.topology.cable_speeds:
-        names = _close(estimates)
-    else:
-        # Steps then differ, and the estimates know only the slowest. Any ring may be the lucky one.
-        names = list(dict.fromkeys([*estimates, "snake", "ring"]))
-    if len(names) == 1:
-        return names[0]
-    return _fastest({name: _trial(name, kind, size, group).exact_time() for name in names})
+@dataclass(frozen=True)
+class Chooser:
+    kind: AnyKind
+    size: int
+    group: Group
+    build: Callable[[str, Group], Pattern | None]
+    """The pattern of a named algorithm, or None if there is nothing to send."""
+    refusals: list[InputError] = field(default_factory=list)
+
+    def best(self) -> Pattern | None:
+        return self._search(self._floors(filter(ALGORITHMS.is_built_in, ALGORITHMS)), BEST).choice
+
+    def auto(self) -> Pattern | None:
+        if self.kind == "all_to_all":  # A message costs nothing but its bytes, so relays have little to save.
+            return self.build("direct", self.group)
+        if self.kind == "broadcast" or self.kind == "reduce":
+            return self._search(self._floors(ROOTED)).choice
+        if not self.group.seating.on_torus:
+            gossip = ["gossip"] if self.group.seating.cables else []
+            return self._search(self._floors(gossip + ON_GRAPHS)).choice
+        chips = self.group.members.size
+        is_sound = self._is_like_a_tpu and self.group.is_grid and not self.group.topology.cable_speeds
+        if not is_sound and chips <= MOST_TRIED_ON_A_GRID:
+            return self._on_an_uneven_grid()
+        times = _closed_forms(self.kind, self.size, self.group)
+        close = [name for name, time in times.items() if time <= OVERLAP * min(times.values())]
+        if len(close) > 1 and chips <= MOST_TRIED_ON_A_SOUND_GRID:
+            return self._search({name: times[name] / OVERLAP for name in close}).choice
+        handicaps = _handicaps(close, AUTO.preference)
+        return self.build(min(close, key=lambda name: times[name] * handicaps[name]), self.group)
+
+    @property
+    def _is_like_a_tpu(self) -> bool:
+        return len(self.group.topology.slice_axes) <= 3 and not self.group.topology.link_kinds
+
+    def _on_an_uneven_grid(self) -> Pattern | None:
+        topology = self.group.topology
+        is_faulty_tpu = self._is_like_a_tpu and bool(topology.cable_speeds)
+        gossips = self.group.seating.cables and (is_faulty_tpu or not self._is_like_a_tpu)
+        floors = self._floors([*RINGS, "gossip"] if gossips else RINGS)
+        found = self._search(floors)
+        if not is_faulty_tpu:
+            return found.choice
+        # A fault should not speed a pod up. If the fastest would, take whichever is nearest the sound pod's time.
+        sound = replace(self, group=replace(self.group, topology=topology.healthy))
+        usual = sound.auto()
+        assert usual
+        before, tried = sound._search({usual.algorithm: 0.0}).estimate, [found]
+        while found.choice and found.choice.algorithm != usual.algorithm and found.estimate < before:
+            del floors[found.choice.algorithm]
+            tried.append(found := self._search(floors))
+        return min(tried, key=lambda each: abs(each.estimate - before)).choice
+
+    def _floors(self, names: Iterable[str]) -> dict[str, float]:
+        """The least seconds of those of `names` that can run this kind."""
+        # Numba is slow to import, and a run that only computes has no need of it.
+        from podsim.collectives.floors import floors
+        from podsim.cost.best_possible import for_collective
+
+        names = [name for name in names if self.kind in ALGORITHMS[name].kinds]
+        if self.kind == "all_to_all":
+            return dict.fromkeys(names, 0.0)
+        limit = for_collective(self.group.topology, self.kind, self.group.members, self.group.root)
+        own = floors(self.kind, self.size, self.group, limit)
+        return {name: max(limit.time(self.size), own.get(name, 0)) for name in names}
+
+    def _search(self, floors: Mapping[str, float], budget: Budget = AUTO) -> Candidate[Pattern | None]:
+        candidates = [
+            Candidate[Pattern | None](
+                None,
+                bound=floors[name] * handicap,
+                estimate=floors[name] * handicap * USUAL_SLACK,
+                refine=partial(self._routed, name, handicap, budget),
+                is_complete=False,
+            )
+            for name, handicap in _handicaps(list(floors), budget.preference).items()
+        ]
+        if not (found := Search[Pattern | None](budget.hops, gain=budget.gain).best(candidates)):
+            raise self.refusals[0]
+        return found[0]
+
+    def _routed(self, name: str, handicap: float, budget: Budget) -> list[Candidate[Pattern | None]]:
+        """Nothing, if it is past a limit on size."""
+        from podsim.collectives.trial import Trial
+
+        try:
+            if not (pattern := self.build(name, self.group)):
+                return [Candidate.simulated(None, 0.0)]
+            trial = Trial(self.group.topology, pattern, handicap, budget.pauses)
+        except InputError as refusal:
+            self.refusals.append(refusal)
+            return []
+        is_too_slow = name == "all_axes" and not self.group.seating.on_torus and trial.relays > MOST_RELAYS
+        return [] if is_too_slow else [trial.routed()]
 
 
-def _gossip_wins(ring: str, kind: Kind, size: int, group: Group) -> bool:
-    """Whether to leave the rings on a torus. One that a TPU could have keeps to them, as a TPU does."""
-    topology = group.topology
-    is_like_tpu = len(topology.slice_axes) <= 3 and not topology.link_kinds
-    if is_like_tpu and (topology.chip or not topology.cable_speeds):
-        return False
-    if group.size > MOST_GOSSIPING_CHIPS or not group.seating.cables:
-        return False
-
-    def time(name: str, among: Group) -> float:
-        trial = _trial(name, kind, size, among)
-        return trial.exact_time() if among.members.size <= MOST_TRIED_CHIPS else trial.estimate
-
-    gossiping = time("gossip", group)
-    if gossiping >= GAIN * time(ring, group):
-        return False
-    # The healthy pod may not gossip, and a fault must not make it faster.
-    healthy = replace(group, topology=topology.healthy)
-    return not is_like_tpu or gossiping >= GAIN * time(_among_rings(kind, size, healthy), healthy)
-
-
-def _trial(name: str, kind: AnyKind, size: int, group: Group) -> Trial:
-    # Numba is slow to import, and a run that only computes has no need of it.
-    from podsim.collectives.trial import Trial
-
-    return Trial(name, kind, size, group)
-
-
-def _close(estimates: dict[str, float]) -> list[str]:
-    return [name for name, time in estimates.items() if time <= MARGIN * min(estimates.values())]
-
-
-def _estimates(kind: Kind, size: int, group: Group) -> dict[str, float]:
-    """Those of the algorithms that have a chance."""
+def _closed_forms(kind: Kind, size: int, group: Group) -> dict[str, float]:
+    """The estimated seconds of the rings that have a chance."""
     axes = group.physical_axes
     times = {"bidirectional": ring_time(kind, [Share(in_turn(axes), 0, size)])}
     if any(not axis.closed and not axis.crosses_slices for axis in axes):
@@ -106,14 +161,11 @@ def _estimates(kind: Kind, size: int, group: Group) -> dict[str, float]:
     if kind == "all_reduce":
         times["flood"] = flood_time(in_turn(axes), size)
     # Balancing unequal axes takes a solver, which is slow to import.
-    if len(axes) > 1 and least_ring_time(kind, rotations(axes), size) < GAIN * min(times.values()):
+    to_beat = min(times.values()) / (1 + AUTO.preference)
+    if len(axes) > 1 and least_ring_time(kind, rotations(axes), size) < to_beat:
         times["all_axes"] = ring_time(kind, balanced_shares(rotations(axes), size))
     return times
 
 
-def _fastest(times: dict[str, float]) -> str:
-    best = next(iter(times))
-    for name, time in times.items():
-        if time < GAIN * times[best]:
-            best = name
-    return best
+def _handicaps(names: list[str], preference: float) -> dict[str, float]:
+    return {name: 1 + preference * index / max(1, len(names) - 1) for index, name in enumerate(names)}

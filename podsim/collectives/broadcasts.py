@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.collectives.group import Group
+from podsim.collectives.group import Group, over_cables
 from podsim.collectives.replay import shards
 from podsim.collectives.schedule import AnyKind, Kind, RootedKind, Schedule, Stage, even_cuts, from_spreading
 from podsim.collectives.seating import Seating
@@ -69,12 +69,15 @@ def _chain(kind: RootedKind, size: int, group: Group, order: Ints) -> Schedule:
 
 
 def tree(kind: AnyKind, size: int, group: Group) -> Schedule:
-    return from_spreading(kind, _down(group, one_tree(group, size), np.array([0, size])))
+    return over_cables(kind, group, lambda each: _down(each, one_tree(each, size), np.array([0, size])))
 
 
 def multi_tree(kind: AnyKind, size: int, group: Group) -> Schedule:
-    trees = many_trees(group)[:size]
-    return from_spreading(kind, _down(group, trees, even_cuts(0, size, len(trees))))
+    def spread(each: Group) -> list[Stage]:
+        trees = many_trees(each)[:size]
+        return _down(each, trees, even_cuts(0, size, len(trees)))
+
+    return over_cables(kind, group, spread)
 
 
 def scatter_gather(

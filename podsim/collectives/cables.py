@@ -22,6 +22,10 @@ class Cables(NamedTuple):
         """Each seat's first link, and then the number of links."""
         return self.sources.searchsorted(np.arange(self.seats + 1))
 
+    def reversed(self) -> "Cables":
+        order = np.lexsort([self.sources, self.targets])
+        return Cables(self.seats, self.targets[order], self.sources[order], self.rates[order])
+
     def shortest_tree(self, root: int) -> Ints:
         """Each seat's parent on a way from `root` with the fewest links. NONE for the root, or if cut off."""
         parents, front, first = np.full(self.seats, NONE), np.array([root]), self.first
@@ -34,15 +38,16 @@ class Cables(NamedTuple):
         return parents
 
 
-def cables_among(topology: Topology, ranks: Ints) -> Cables | None:
+def cables_among(topology: Topology, ranks: Ints, least_speed: float) -> Cables | None:
     """The working links that every row of `ranks` has between the same seats, if they join all the seats.
 
-    A cable that has lost half its speed is left out if the rest will do, as routers lead round it anyway.
+    A cable at `least_speed` or less is left out if the rest will do, as routers lead round it anyway.
     """
     if ranks.shape[1] == 1:
         return None
     wiring = topology.wiring
-    sound = _joining(wiring, np.flatnonzero(2 * wiring.bandwidth > topology.healthy.wiring.bandwidth), ranks)
+    is_fast = wiring.bandwidth > least_speed * topology.healthy.wiring.bandwidth
+    sound = _joining(wiring, np.flatnonzero(is_fast), ranks)
     if sound or not topology.cable_speeds:
         return sound
     return _joining(wiring, np.flatnonzero(wiring.bandwidth), ranks)
@@ -61,7 +66,8 @@ def _joining(wiring: Wiring, working: Ints, ranks: Ints) -> Cables | None:
     np.add.at(rates, (here[inside] // seats, pair), wiring.bandwidth[working[inside]])
     shared = rates.min(axis=0) > 0
     cables = Cables(seats, pairs[shared] // seats, pairs[shared] % seats, rates.min(axis=0)[shared])
-    return cables if np.count_nonzero(cables.shortest_tree(0) == NONE) == 1 else None
+    unreached = (np.count_nonzero(each.shortest_tree(0) == NONE) - 1 for each in (cables, cables.reversed()))
+    return None if any(unreached) else cables
 
 
 def ring_cables(order: Ints, rate: float) -> Cables:

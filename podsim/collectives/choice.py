@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from podsim.collectives.algorithms import ALGORITHMS
+from podsim.collectives.algorithms import ALGORITHMS, CHOOSERS
 from podsim.collectives.schedule import AnyKind
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import Model, RelativePath
@@ -25,7 +25,7 @@ def _name_or_file(value: Any) -> Any:
 
 
 def _list_names(schema: dict[str, Any]) -> None:
-    schema["examples"] = ["auto", *ALGORITHMS]
+    schema["examples"] = [*CHOOSERS, *ALGORITHMS]
 
 
 AlgorithmChoice = Annotated[

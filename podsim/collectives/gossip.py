@@ -6,16 +6,16 @@ With a limit, what would overload a link waits for a later round and another lin
 """
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from podsim.arrays import Ints
 from podsim.collectives.cables import Cables, ring_cables
-from podsim.collectives.group import Axis, Group
+from podsim.collectives.group import Axis, Group, over_cables
 from podsim.collectives.rings import Level, radiate
-from podsim.collectives.schedule import Kind, Part, Schedule, Stage, even_cuts, from_spreading
+from podsim.collectives.schedule import Kind, Part, Schedule, Stage, even_cuts
 from podsim.inputs.errors import InputError
 
 MOST_CELLS = 2**24  # Chips times chunks.
@@ -49,6 +49,21 @@ def gossip(kind: Kind, size: int, group: Group) -> Schedule:
             f"{group.size:,} chips are too many for `gossip`, which follows every chip's shard to every "
             "other; use `all_axes` or `bruck`, or limit it to some axes with `over`"
         )
+    owners = [Part(0, size, group.seating.rows.T.ravel())]
+    if group.without_slow_cables is not group:
+        group = min(group, group.without_slow_cables, key=partial(_time_with_detours, size))
+    return over_cables(kind, group, partial(_gather, size), owners)
+
+
+def _time_with_detours(size: int, group: Group) -> float:
+    """Part of a message over a slow cable goes round it, so each round takes the latency of that."""
+    chunk = size / _chunk_count(group)
+    plan, seats = _best_plan(group, chunk), group.seating.rows
+    latency = group.cost_of(seats[:, plan.sources].ravel(), seats[:, plan.targets].ravel()).latency
+    return plan.pace * chunk + len(plan.rounds) * latency
+
+
+def _gather(size: int, group: Group) -> list[Stage]:
     rows, count = group.seating.rows, _chunk_count(group)
     shard_edges = even_cuts(0, size, group.size)
     stages = [_across_slices(group, shard_edges)] if len(rows) > 1 else []
@@ -58,7 +73,7 @@ def gossip(kind: Kind, size: int, group: Group) -> Schedule:
         )
         edges, plan = np.append(edges, size), _best_plan(group, size / count)
         stages += [_stage(plan, each, edges).on_rows(rows) for each in plan.rounds]
-    return from_spreading(kind, stages, [Part(0, size, rows.T.ravel())])
+    return stages
 
 
 def _chunk_count(group: Group) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from podsim.arrays import Ints
+from podsim.collectives.cables import Cables
+from podsim.collectives.schedule import AnyKind, Part, Schedule, Stage, adds, copies, from_spreading
 from podsim.collectives.seating import Seating
 from podsim.network import Topology
 
@@ -157,6 +159,26 @@ class Group:
         vars(rooted).update(seating=self.seating)
         return rooted
 
+    @cached_property
+    def reversed(self) -> Group:
+        """The same with every cable turned round. What spreads over that can be run backwards to add."""
+        cables = self.seating.cables
+        if not cables or np.array_equal(cables[1:], cables.reversed()[1:]):
+            return self
+        return self._with_cables(cables.reversed())
+
+    @cached_property
+    def without_slow_cables(self) -> Group:
+        cables = self.seating.cables
+        sound = self.seating.cables_over(1 - 1e-9) if cables and self.topology.cable_speeds else None
+        return self._with_cables(sound) if sound and cables and len(sound.rates) < len(cables.rates) else self
+
+    def _with_cables(self, cables: Cables) -> Group:
+        group, seating = replace(self), replace(self.seating)
+        vars(seating).update(cables=cables)
+        vars(group).update(seating=seating)
+        return group
+
     def cost_of(self, sources: Ints, targets: Ints) -> StepCost:
         """What it takes for some places to send to others at once, in every group."""
         # Numba is slow to import, and a run that only computes has no need of it.
@@ -173,6 +195,15 @@ class Group:
         lines = [_lines(places, axis) for axis in range(places.ndim)]
         joined = (self.topology.joined_rings(each, self.members) for each in lines if each.shape[1] > 1)
         return tuple(Axis(self, rings) for rings in joined)
+
+
+def over_cables(
+    kind: AnyKind, group: Group, spread: Callable[[Group], Sequence[Stage]], parts: Sequence[Part] = ()
+) -> Schedule:
+    """`from_spreading`, for stages that `spread` lays along a group's cables."""
+    mirrored = spread(group.reversed) if adds(kind) else ()
+    is_known = mirrored and (group.reversed is group or not copies(kind))
+    return from_spreading(kind, mirrored if is_known else spread(group), parts, mirrored)
 
 
 def factors(number: int, longest: int) -> list[int]:

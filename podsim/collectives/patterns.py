@@ -1,53 +1,29 @@
-"""From a transfer to its pattern: the messages that it sends on one network, before they are routed."""
+"""From a transfer to its pattern."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
+from typing import TYPE_CHECKING, cast
 
-from podsim.arrays import Ints
-from podsim.collectives.algorithms import ALGORITHMS
-from podsim.collectives.auto import pick
+from podsim.collectives.algorithms import ALGORITHMS, CHOOSERS
+from podsim.collectives.auto import Chooser
 from podsim.collectives.group import Group
 from podsim.collectives.network_limits import NetworkLimits
+from podsim.collectives.pattern import Pattern
 from podsim.collectives.proof import check, check_form, is_quick_to_check
 from podsim.collectives.replay import ScheduleError
 from podsim.collectives.schedule import AnyKind, Schedule
 from podsim.cost.crossings import Crossing
 from podsim.inputs.errors import InputError, at
-from podsim.network import Loads, Topology
-from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
-from podsim.program import Collective, Exchange, Groups, Permutation, Transfer
+from podsim.network import Topology
+from podsim.program import Exchange, Groups, Permutation, Transfer
 from podsim.program.transfers import GroupTransfer, Injection
 
 if TYPE_CHECKING:
     from podsim.collectives.msccl.scheduling import MscclSchedule
-
-
-class Pattern(Protocol):
-    algorithm: str
-
-    def is_kept_by(self, shift: Ints) -> bool:
-        """Whether chip `shift[i]` sends what chip i does, to chips that are as far from it."""
-
-    def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
-        """A function that finds the exact bytes on every link of the pod. A run may never need them."""
-
-    def traffic(self, symmetry: Symmetry) -> Traffic | None:
-        """The routed messages of the symmetry's representatives."""
-
-
-@runtime_checkable
-class Dense(Protocol):
-    """A pattern whose messages all leave at the start, and can be so many that they are best kept as hubs."""
-
-    def is_dense(self, symmetry: Symmetry) -> bool:
-        """Whether finding rates again as each message ends would be slow, with the pod folded so."""
-
-    def dense_traffic(self, symmetry: Symmetry) -> Traffic:
-        """The same messages as `traffic` gives, in `Traffic.hubs`."""
 
 
 class Patterns:
@@ -80,14 +56,16 @@ class Patterns:
         """A transfer's schedule, to be replayed, and the name of the algorithm that made it."""
         if isinstance(transfer.algorithm, Path):
             self._file(transfer.algorithm, transfer).check_playable()
-        return self._schedule(transfer)
+        elif transfer.algorithm in CHOOSERS and (pattern := self.of(transfer)):
+            transfer = replace(transfer, algorithm=pattern.algorithm)
+        return self._schedule(transfer, self.group(transfer.groups, transfer.root))
 
-    def _schedule(self, transfer: GroupTransfer) -> tuple[Schedule, str]:
-        kind, group = cast(AnyKind, transfer.kind), self.group(transfer.groups, transfer.root)
+    def _schedule(self, transfer: GroupTransfer, group: Group) -> tuple[Schedule, str]:
+        kind = cast(AnyKind, transfer.kind)
         size = transfer.even_size if isinstance(transfer, Exchange) else transfer.size
         if isinstance(transfer.algorithm, Path):
             return self._file(transfer.algorithm, transfer).of_size(size), transfer.algorithm.name
-        name = pick(kind, size, group) if transfer.algorithm == "auto" else transfer.algorithm
+        name = transfer.algorithm
         schedule = ALGORITHMS[name].build(kind, size, group)
         if not ALGORITHMS.is_built_in(name):
             _prove(name, schedule, kind, size, group)
@@ -105,21 +83,19 @@ class Patterns:
 
     def _make(self, transfer: Transfer) -> Pattern | None:
         # Numba is slow to import, and a run that only computes has no need of it.
-        from podsim.collectives.exchange import AllToAll
         from podsim.collectives.injection import Injected
         from podsim.collectives.permutation import Permuted, crossing_of
-        from podsim.collectives.relayed import Relayed, relayed
-        from podsim.collectives.scheduled import Scheduled
 
         match transfer:
-            case Collective():
-                return Scheduled(self.topology, transfer.groups.members, *self._schedule(transfer))
-            case Exchange(algorithm="auto" | "direct"):
-                return AllToAll(self.topology, transfer)
-            case Exchange(algorithm=Path()):
-                return Relayed(self.topology, transfer.groups.members, *self._schedule(transfer))
-            case Exchange():
-                return relayed(self.topology, transfer, *self._schedule(transfer))
+            case GroupTransfer():
+                group, build = (
+                    self.group(transfer.groups, transfer.root),
+                    partial(self._by_algorithm, transfer),
+                )
+                if transfer.algorithm not in CHOOSERS:
+                    return build(transfer.algorithm, group)
+                chooser = Chooser(cast(AnyKind, transfer.kind), transfer.size, group, build)
+                return chooser.best() if transfer.algorithm == "best" else chooser.auto()
             case Injection():
                 return Injected(self.topology, transfer)
             case Permutation():
@@ -128,6 +104,20 @@ class Patterns:
                     self._crossings[id(company)] = company, crossing_of(self.topology, company)
                 return Permuted(self.topology, transfer, self._crossings[id(company)][1])
         raise TypeError(f"no pattern is known for a {type(transfer).__name__}")
+
+    def _by_algorithm(self, transfer: GroupTransfer, algorithm: str | Path, group: Group) -> Pattern | None:
+        from podsim.collectives.exchange import AllToAll
+        from podsim.collectives.relayed import Relayed, relayed
+        from podsim.collectives.scheduled import Scheduled
+
+        transfer, topology = replace(transfer, algorithm=algorithm), group.topology
+        if not isinstance(transfer, Exchange):
+            return Scheduled(topology, group.members, *self._schedule(transfer, group))
+        if algorithm == "direct":
+            return AllToAll(topology, transfer)
+        if isinstance(algorithm, Path):
+            return Relayed(topology, group.members, *self._schedule(transfer, group))
+        return relayed(topology, transfer, *self._schedule(transfer, group))
 
 
 def _prove(name: str, schedule: Schedule, kind: AnyKind, size: int, group: Group) -> None:

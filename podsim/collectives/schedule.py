@@ -143,14 +143,24 @@ class Schedule:
     `waits[0, i]` has arrived. Messages are numbered through all the stages, and take one step each."""
 
 
-def from_spreading(kind: AnyKind, spreading: Sequence[Stage], parts: Sequence[Part] = ()) -> Schedule:
+def from_spreading(
+    kind: AnyKind, spreading: Sequence[Stage], parts: Sequence[Part] = (), mirrored: Sequence[Stage] = ()
+) -> Schedule:
     """A collective, from the stages of an all-gather or a broadcast that brings each chip each byte once.
 
     Run backwards with sums, those are a reduce-scatter or a reduce. An all-reduce is that, and then them.
+    Where links lead one way, `mirrored` gives other stages to run backwards.
     """
-    reduces, spreads = kind not in ("all_gather", "broadcast"), kind not in ("reduce_scatter", "reduce")
-    reducing = [stage.backwards("reduce") for stage in reversed(spreading)] if reduces else []
-    return Schedule([*reducing, *spreading] if spreads else reducing, parts, in_order=True)
+    reducing = [stage.backwards("reduce") for stage in reversed(mirrored or spreading)] if adds(kind) else []
+    return Schedule([*reducing, *spreading] if copies(kind) else reducing, parts, in_order=True)
+
+
+def adds(kind: AnyKind) -> bool:
+    return kind in ("all_reduce", "reduce_scatter", "reduce")
+
+
+def copies(kind: AnyKind) -> bool:
+    return kind in ("all_reduce", "all_gather", "broadcast")
 
 
 def even_cuts(start: int, stop: int, parts: int) -> Ints:

@@ -135,6 +135,8 @@ class Scheduled:
             length += sizes.max()
             received += sizes
             added += adds * sizes
+        if self.waits is not None:  # The stages then overlap.
+            length = received.max()
         most_received, most_added = (np.bincount(self.pair_targets, each).max() for each in (received, added))
         return (most_received / length, most_added / length) if length else (0.0, 0.0)
 

@@ -76,7 +76,10 @@ class Seating:
     @cached_property
     def cables(self) -> Cables | None:
         """The links between the seats, if those alone join them all."""
-        return cables_among(self.topology, self.members[:, self.rows].reshape(-1, self.rows.shape[1]))
+        return self.cables_over(0.5)
+
+    def cables_over(self, speed: float) -> Cables | None:
+        return cables_among(self.topology, self.members[:, self.rows].reshape(-1, self.rows.shape[1]), speed)
 
     @property
     def _is_measured(self) -> bool:

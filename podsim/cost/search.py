@@ -44,6 +44,7 @@ class Search(Generic[T]):
 
     budget: float
     top: int = 1
+    gain: float = GAIN
     family: Callable[[T], Hashable] = lambda choice: None
     on_progress: Callable[[float], None] = lambda share: None
     fates: Counter[Literal["pruned", "untried", "simulated"]] = field(default_factory=Counter)
@@ -56,7 +57,7 @@ class Search(Generic[T]):
         heapq.heapify(queue)
         while queue:
             *_, candidate = heapq.heappop(queue)
-            if candidate.bound * (1 + GAIN) >= self._time_to_beat(candidate):
+            if candidate.bound * (1 + self.gain) >= self._time_to_beat(candidate):
                 self.fates["pruned"] += 1
             elif candidate.refine is None:
                 self._offer(candidate)

@@ -19,7 +19,10 @@ from podsim.network.wiring import Wiring
 
 MOST_GRID_CHIPS = 5_000  # A table's size is the square of this. A larger grid has fixed routes for all pairs.
 MOST_STRAIGHT = 32  # Places along an axis. Only on a very long one are there too many pairs to fix them all.
-MOST_KEPT = 32  # A cable that would keep more parts of a message than this is nearly sound, and keeps all.
+MOST_KEPT = 64  # The most parts of a message that a slow cable keeps. Each is a route of its own.
+NEARLY_SOUND = (
+    0.98  # Such a cable keeps them all, as a detour would add its latency and save next to nothing.
+)
 
 
 class Direct:
@@ -115,8 +118,8 @@ class AroundFaults:
 
 def _mixed(old: Routes, new: Routes, speeds: Floats) -> Routes:
     """For each pair, its new routes, and its old ones repeated until they are a share of `speeds`."""
-    kept = (new.counts * speeds / (1 - speeds) + 1e-9).astype(np.int64)
-    counts = np.where(kept > MOST_KEPT, old.counts, kept + new.counts)
+    kept = np.minimum(new.counts * speeds / (1 - speeds) + 1e-9, MOST_KEPT).astype(np.int64)
+    counts = np.where(speeds >= NEARLY_SOUND, old.counts, kept + new.counts)
     pair, turn = np.arange(len(counts)).repeat(counts), runs_of(0 * counts, counts)
     is_old = turn < kept[pair]
     both = Routes.gathered([(np.arange(len(counts)), old), (len(counts) + np.arange(len(counts)), new)])

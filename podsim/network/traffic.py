@@ -94,7 +94,10 @@ class Traffic:
     """How often each byte passes through the HBM of its source, and that of its target."""
     stream: Stream | None = None
     waits: Ints | None = None
-    """Piece `waits[1, i]` leaves only once piece `waits[0, i]` has arrived. Both take one step."""
+    """Piece `waits[1, i]` leaves only once piece `waits[0, i]` has arrived. Both take one step.
+
+    Of the pieces that are then ready for a connection, the first in `pieces` goes first.
+    """
     hubs: Hubs | None = None
     """The messages of a dense exchange, for a link model with a `dense_tolerance`."""
 

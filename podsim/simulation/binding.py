@@ -9,7 +9,8 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
-from podsim.collectives.patterns import Dense, Pattern, Patterns
+from podsim.collectives.pattern import Pattern, routed
+from podsim.collectives.patterns import Patterns
 from podsim.cost.bounds import Demand, duration
 from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError, at
@@ -91,11 +92,7 @@ class Binding:
     def _route(self, pattern: Pattern) -> Bound | None:
         from podsim.cost.survey import survey
 
-        # The method follows from the folded pod even with no shortcuts, so that those change no answer.
-        if self.model.dense_tolerance and isinstance(pattern, Dense) and pattern.is_dense(self.folding):
-            traffic: Traffic | None = pattern.dense_traffic(self.symmetry)
-        else:
-            traffic = pattern.traffic(self.symmetry)
+        traffic = routed(pattern, self.symmetry, self.folding, bool(self.model.dense_tolerance))
         if not traffic:
             return None
         return Bound(traffic, self.symmetry.chips[traffic.chips].tolist(), survey(traffic, self.symmetry))

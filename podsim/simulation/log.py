@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.collectives.patterns import Pattern
+from podsim.collectives.pattern import Pattern
 from podsim.cost.bounds import launch
 from podsim.program import Operation, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from podsim.arrays import starts_of
-from podsim.collectives.patterns import Pattern
+from podsim.collectives.pattern import Pattern
 from podsim.network.traffic import Traffic
 from podsim.simulation.history import Sent
 

@@ -56,6 +56,7 @@ class StagedFabric(ABC):
         self.rows.append(at)
         if traffic.waits is not None:
             self._write_waits(traffic.waits + at.pieces)
+            self.tables.pieces["rank"][at.pieces : self.filled.pieces] = np.arange(len(traffic.pieces.sizes))
         self.run_of_member += [at.runs] * len(traffic.chips)
         return at.runs
 

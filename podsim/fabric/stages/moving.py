@@ -98,12 +98,19 @@ def _send(tables: Tables, piece: int) -> None:
 
 @hot
 def _enqueue(tables: Tables, queue: Row, piece: int) -> None:
-    tables.pieces[piece].next = NONE
+    pieces = tables.pieces
+    pieces[piece].next = NONE
     if queue.first == NONE:
-        queue.first = piece
-    else:
-        tables.pieces[queue.last].next = piece
-    queue.last = piece
+        queue.first = queue.last = piece
+        return
+    ahead = queue.last
+    if pieces[piece].rank < pieces[ahead].rank:
+        ahead = queue.first  # That one is being sent, and keeps its place.
+        while ahead != queue.last and pieces[pieces[ahead].next].rank < pieces[piece].rank:
+            ahead = pieces[ahead].next
+    pieces[piece].next, pieces[ahead].next = pieces[ahead].next, piece
+    if ahead == queue.last:
+        queue.last = piece
 
 
 @hot

@@ -34,6 +34,7 @@ PIECE = record(
     end_leg="u4",
     gates="i4",  # Add a member's number to find its gate in this piece's stage.
     next="i4",  # The piece behind it in a queue.
+    rank="i4",  # In a queue, it goes ahead of waiting pieces whose rank is higher.
     sibling="i4",  # The next that starts at the same gate.
     awaited="i4",  # How many pieces must arrive before it leaves.
     counted="i4",
