@@ -20,9 +20,7 @@ from podsim.network.wiring import Wiring
 MOST_GRID_CHIPS = 5_000  # A table's size is the square of this. A larger grid has fixed routes for all pairs.
 MOST_STRAIGHT = 32  # Places along an axis. Only on a very long one are there too many pairs to fix them all.
 MOST_KEPT = 64  # The most parts of a message that a slow cable keeps. Each is a route of its own.
-NEARLY_SOUND = (
-    0.98  # Such a cable keeps them all, as a detour would add its latency and save next to nothing.
-)
+NEARLY_SOUND = 0.98  # Such a cable keeps them all, as a detour would cost more latency than it saves.
 
 
 class Direct:
@@ -69,30 +67,38 @@ class AroundFaults:
         self.has_table = np.full(torus.slices, is_lopsided(torus))
         self.has_table[[torus.slice_of(low) for low, _ in torus.cable_speeds]] = True
         self.has_table &= torus.slice_chips <= MOST_GRID_CHIPS
-        # On a ring or a line every pair is along one axis, and the table must have some to move.
-        self.reach = MOST_STRAIGHT if sum(side > 1 for side in torus.shape) > 1 else 1
+        # Only neighbours are fixed where the table must move pairs in a line: on a ring every pair is one,
+        # and on a lopsided torus the other axis may be their faster way.
+        self.fixes_lines = sum(side > 1 for side in torus.shape) > 1 and not is_lopsided(torus)
         full = torus.healthy.wiring.bandwidth
         self.speeds = np.divide(torus.wiring.bandwidth, full, out=np.ones(len(full)), where=full > 0)
 
     def pairs(self, index: int) -> Ints:
         """As for `Direct`, in a slice that has a table."""
-        ranks = self.torus.nodes_of(index).reshape(self.torus.shape)
-        moved = [
-            np.roll(ranks, gap, axis).ravel()
-            for axis, side in enumerate(ranks.shape)
-            for gap in range(1, side)
-            if min(gap, side - gap) <= self.reach
-        ]
-        return np.array([ranks.repeat(len(moved)), np.transpose(moved).ravel()])
+        ranks = self.torus.nodes_of(index)
+        grid, targets = ranks.reshape(self.torus.shape), self.torus.neighbours[ranks]
+        if self.fixes_lines:
+            gaps = [(gap, axis) for axis, side in enumerate(grid.shape) for gap in range(1, side)]
+            near = [(gap, axis) for gap, axis in gaps if min(gap, grid.shape[axis] - gap) <= MOST_STRAIGHT]
+            targets = np.transpose([np.roll(grid, gap, axis).ravel() for gap, axis in near])
+        pairs = np.array([ranks.repeat(targets.shape[1]), targets.ravel()])
+        return pairs[:, pairs[1] >= 0]
 
     def covers(self, sources: Ints, targets: Ints) -> Bools:
+        if self.fixes_lines:
+            is_fixed = self._are_in_line(sources, targets)
+        else:
+            is_fixed = (self.torus.neighbours[sources] == targets[:, None]).any(axis=1)
+        return np.asarray(is_fixed | ~self.has_table[sources // self.torus.slice_chips])
+
+    def _are_in_line(self, sources: Ints, targets: Ints) -> Bools:
         axes_crossed, is_near = np.zeros(len(sources), np.int8), np.ones(len(sources), bool)
         for places, side in zip(self.torus.coordinates.T, self.torus.shape, strict=True):
             gaps = abs(places[sources] - places[targets])
             axes_crossed += gaps > 0
-            if side > 2 * self.reach:
-                is_near &= np.minimum(gaps, side - gaps) <= self.reach
-        return np.asarray((axes_crossed == 1) & is_near | ~self.has_table[sources // self.torus.slice_chips])
+            if side > 2 * MOST_STRAIGHT:
+                is_near &= np.minimum(gaps, side - gaps) <= MOST_STRAIGHT
+        return np.asarray((axes_crossed == 1) & is_near)
 
     def routes(self, sources: Ints, targets: Ints) -> Routes:
         usual = self.healthy.routes(sources, targets)

@@ -181,7 +181,11 @@ def test_a_sprayed_message_counts_as_one():
     assert run(graph, both).ops.set_index("name").end_s.to_dict() == {"cut": us(202), "whole": us(402)}
 
 
-def test_on_a_twisted_torus_a_fast_axis_relieves_a_slow_one():
-    spec = {"base": "4x8-twisted", "link": {"bandwidth": {"x": "25 GB/s"}}}
+@pytest.mark.parametrize(
+    ("shape", "slow"), [("3x6", "x"), ("3x6", "y"), ("4x8", "x"), ("4x8", "y"), ("5x10", "y")]
+)
+@pytest.mark.parametrize("rate", ["25 GB/s", "60 GB/s"])
+def test_on_a_twisted_torus_a_fast_axis_relieves_a_slow_one(shape, slow, rate):
+    spec = {"base": f"{shape}-twisted", "link": {"bandwidth": {slow: rate}}}
     best = least_busiest_link(podsim.make_topology(spec))
-    assert best <= exchange_time(spec | {"routing": "balanced"}) < 1.15 * best < exchange_time(spec) / 1.1
+    assert best <= exchange_time(spec | {"routing": "balanced"}) < 1.05 * best < exchange_time(spec)
