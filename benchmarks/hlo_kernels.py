@@ -14,7 +14,7 @@ from measure import print_header, print_row
 
 import podsim
 from podsim.chip import preset
-from podsim.workloads.hlo.shapes import ARRAY
+from podsim.workloads.hlo.parse.shapes import ARRAY
 
 # These rows hold waiting for a transfer, or other rows.
 LEFT_OUT = ["copy-start", "copy-done", "custom fusion", "megacore fusion", "while"]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.chip.systolic import Schedule
+from podsim.chip.systolic import TileTiming
 from podsim.compiled import helper, kernel
 
 Values = NDArray[Any]
@@ -36,7 +36,7 @@ class Machine(NamedTuple):
 
 
 @kernel
-def weight_stationary(machine: Machine, schedule: Schedule, start: int, stop: int) -> None:
+def weight_stationary(machine: Machine, schedule: TileTiming, start: int, stop: int) -> None:
     """Run the cycles from `start` up to `stop`, counted from 0."""
     a, b, product, inputs, weights, spare, sums, tally, double_buffer, bf16_sums = machine
     (m, k), n, (rows, columns) = a.shape, b.shape[1], sums.shape
@@ -73,7 +73,7 @@ def weight_stationary(machine: Machine, schedule: Schedule, start: int, stop: in
 
 
 @kernel
-def output_stationary(machine: Machine, schedule: Schedule, start: int, stop: int) -> None:
+def output_stationary(machine: Machine, schedule: TileTiming, start: int, stop: int) -> None:
     """Run the cycles from `start` up to `stop`, counted from 0."""
     a, b, product, inputs, weights, _, sums, tally, _, bf16_sums = machine
     (m, k), n, (rows, columns) = a.shape, b.shape[1], sums.shape
@@ -108,7 +108,7 @@ def output_stationary(machine: Machine, schedule: Schedule, start: int, stop: in
 
 
 @helper
-def _in_flight(schedule: Schedule, cycle: int) -> range:
+def _in_flight(schedule: TileTiming, cycle: int) -> range:
     """The tiles that have started and not finished, oldest first."""
     oldest = max(0, (cycle - schedule.span) // schedule.period + 1)
     return range(oldest, min(schedule.tiles, cycle // schedule.period + 1))

@@ -31,7 +31,7 @@ _NO_EFFECT = re.compile(
 )
 
 
-class Layer(NamedTuple):
+class NamedMultiply(NamedTuple):
     name: str
     m: int
     k: int
@@ -41,11 +41,11 @@ class Layer(NamedTuple):
 class Repeated(NamedTuple):
     """A multiply that is done `times` over, each time with other weights."""
 
-    layer: Layer
+    layer: NamedMultiply
     times: int = 1
 
 
-class _Layout(NamedTuple):
+class _Header(NamedTuple):
     header: list[str]
     sizes: dict[str, int]
     """The column of each size that the header names."""
@@ -114,7 +114,7 @@ def _is_header(row: Row) -> bool:
     return any(all(_columns(row, sizes).values()) for sizes in (_MULTIPLY, _CONVOLUTION))
 
 
-def _layout(header: Row) -> _Layout:
+def _layout(header: Row) -> _Header:
     is_multiply = all(_columns(header, _MULTIPLY).values())
     found = _columns(header, (_MULTIPLY if is_multiply else _CONVOLUTION | _STRIDE_WIDTH) | _OPTIONAL)
     if repeated := [size for size, columns in found.items() if len(columns) > 1]:
@@ -122,20 +122,20 @@ def _layout(header: Row) -> _Layout:
     sizes = {size: columns[0] for size, columns in found.items() if columns}
     others = {column: word for column, word in enumerate(_words(header)) if column not in sizes.values()}
     named = [column for column, word in others.items() if re.fullmatch("(layer|op)?name|layer", word)]
-    return _Layout(header.cells, sizes, next(iter(named or others), None))
+    return _Header(header.cells, sizes, next(iter(named or others), None))
 
 
-def _has_sizes(row: Row, layout: _Layout) -> bool:
+def _has_sizes(row: Row, layout: _Header) -> bool:
     return sum(is_number(cell_at(row, column)) for column in layout.sizes.values()) > 1
 
 
-def _check_title(row: Row, layout: _Layout) -> None:
+def _check_title(row: Row, layout: _Header) -> None:
     refuse_scale(row.cells)
     if _has_sizes(row, layout) and not row.is_comment:
         raise InputError(f"{brief(row.cells[0])} has sizes, but is above the header; move it below")
 
 
-def _is_caption(row: Row, layout: _Layout) -> bool:
+def _is_caption(row: Row, layout: _Header) -> bool:
     """A comment, the header again, or the name of a network above its layers, as in SCALE-Sim's files."""
     if row.is_comment:
         return not _has_sizes(row, layout)
@@ -145,7 +145,7 @@ def _is_caption(row: Row, layout: _Layout) -> bool:
     return list(map(_word, row.cells)) == list(map(_word, layout.header))
 
 
-def _check_other_cells(row: Row, layout: _Layout) -> None:
+def _check_other_cells(row: Row, layout: _Header) -> None:
     """Cells that podsim does not use may be remarks, but nothing that would change the multiply."""
     if row.is_comment or re.match(r"#\D", row.cells[0]):
         raise InputError(f"{brief(row.cells[0])} could be a comment or a layer; remove the line or the #")
@@ -170,7 +170,7 @@ def _check_other_cells(row: Row, layout: _Layout) -> None:
             )
 
 
-def _sizes(row: Row, layout: _Layout, numerals: Numerals) -> dict[str, int]:
+def _sizes(row: Row, layout: _Header, numerals: Numerals) -> dict[str, int]:
     sizes = {}
     for size, column in layout.sizes.items():
         if not (cell := cell_at(row, column)):
@@ -196,17 +196,17 @@ def _is_total(name: str, sizes: list[dict[str, int]]) -> bool:
     return adds_up and bool(re.search(r"total|\bsum\b", name.lower()))
 
 
-def _multiply(name: str, sizes: dict[str, int], layout: _Layout) -> Repeated:
+def _multiply(name: str, sizes: dict[str, int], layout: _Header) -> Repeated:
     batch, count = sizes.get("Batch", 1), sizes.get("Count", 1)
     if not layout.is_convolution:
-        return Repeated(Layer(name, sizes["M"], sizes["K"], sizes["N"]), batch * count)
+        return Repeated(NamedMultiply(name, sizes["M"], sizes["K"], sizes["N"]), batch * count)
     # Each place of the filter gives a row of inputs, and each filter a column of weights.
     height = _places(sizes, "Height", sizes["Strides"])
     width = _places(sizes, "Width", sizes.get("Stride Width", sizes["Strides"]))
     window, channels = sizes["Filter Height"] * sizes["Filter Width"], sizes["Channels"]
     if "DP" in name:  # SCALE-Sim's mark for a depthwise layer, which filters each channel alone.
         count, channels = count * channels, 1
-    layer = Layer(name, batch * height * width, window * channels, sizes["Num Filter"])
+    layer = NamedMultiply(name, batch * height * width, window * channels, sizes["Num Filter"])
     if (largest := max(layer.m, layer.k)) > MAX_SIZE:
         raise InputError(f"its multiply has a side of {largest:,}; keep that within {MAX_SIZE:,}")
     return Repeated(layer, count)

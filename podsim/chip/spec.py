@@ -149,24 +149,24 @@ class SparseCore(Model):
     the TensorCore."""
 
 
-class Training(Model):
+class TrainingLosses(Model):
     """What whole training steps lose that single operations do not."""
 
     efficiency: Fraction = 1.0
     """The share of a lone multiply's rate that the arrays keep up through a step."""
     attention: Fraction = 1.0
-    """The share of that which attention kernels reach."""
+    """The share of a lone attention kernel's rate that a step's attention keeps up."""
     experts: Fraction = 1.0
-    """The share which grouped multiplies reach."""
+    """The share of a step's rate which grouped multiplies reach."""
     low_precision: Fraction = 1.0
-    """The share which multiplies reach in any format but bf16."""
+    """The share which multiplies reach in formats of under 16 bits."""
     sorting: Fraction = 1.0
     """The share of HBM's rate at which tokens are brought into the order of their experts, and back."""
     copies: NotNegative = 0.0
     """How many passes through HBM the TensorCore makes over gathered weights and scattered gradients."""
 
 
-class Serving(Model):
+class ServingLosses(Model):
     """What prefill and decode lose that training steps do not."""
 
     cache: Fraction = 1.0
@@ -203,13 +203,15 @@ class Chip(Extensible):
     """The fixed cost of each kernel."""
     ramp: Seconds = 0.0
     """How long a kernel moves its first and last blocks with nothing to compute."""
+    grid_step: Seconds = 0.0
+    """The fixed cost to a core of each block of scores in an attention kernel."""
     hbm: Hbm
     ici: Ici | None = None
     dcn: Dcn = Field(default_factory=Dcn)
     host: Host = Field(default_factory=Host)
     sparsecore: SparseCore | None = None
-    training: Training = Field(default_factory=Training)
-    serving: Serving = Field(default_factory=Serving)
+    training: TrainingLosses = Field(default_factory=TrainingLosses)
+    serving: ServingLosses = Field(default_factory=ServingLosses)
 
     @model_validator(mode="after")
     def _devices_are_equal(self) -> Self:
@@ -224,6 +226,11 @@ class Chip(Extensible):
     def device(self) -> "Chip":
         """One of its devices, as a chip of its own."""
         return _one_device(self) if self.devices > 1 else self
+
+    @property
+    def without_step_losses(self) -> "Chip":
+        """The chip as it runs single kernels, for a program that lists all its copies and waits itself."""
+        return self.model_copy(update={"training": TrainingLosses()})
 
     @classmethod
     def named(cls, name: Any) -> Any:

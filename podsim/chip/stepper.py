@@ -43,7 +43,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SteppedMultiply:
     """The product, in the accumulator's format, and what the array was seen to do."""
 
     product: NDArray[Any]
@@ -84,13 +84,13 @@ class Stepper:
     def cycles(self) -> int:
         return self.schedule.cycles
 
-    def run(self, progress: Callable[[float], None] = lambda fraction: None) -> Outcome:
+    def run(self, progress: Callable[[float], None] = lambda fraction: None) -> SteppedMultiply:
         """Step through every cycle."""
         machine = self._machine()
         self._advance(machine, 0, self.cycles, progress)
         product = machine.product.astype(np.int64) if self.format.is_integer else machine.product
         counts = Counts(self.cycles, machine.sums.size, *machine.tally.tolist())
-        return Outcome(product.astype(self.accumulator.dtype), counts)
+        return SteppedMultiply(product.astype(self.accumulator.dtype), counts)
 
     def frame(self, cycle: int) -> Frame:
         """The array after `cycle`, in any order of asking."""

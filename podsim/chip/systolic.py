@@ -9,7 +9,7 @@ from podsim.inputs.errors import InputError, brief
 DATAFLOWS = {"os": "output stationary", "ws": "weight stationary"}
 
 
-class Schedule(NamedTuple):
+class TileTiming(NamedTuple):
     """When the tiles of a multiply pass through an array. Tile `t` starts at cycle `t * period`."""
 
     tiles: int
@@ -64,13 +64,13 @@ class SystolicArray:
             choices = " or ".join(f"{name} ({meaning})" for name, meaning in DATAFLOWS.items())
             raise InputError(f"unknown dataflow {brief(self.dataflow)}; use {choices}")
 
-    def schedule(self, m: int, k: int, n: int) -> Schedule:
+    def schedule(self, m: int, k: int, n: int) -> TileTiming:
         """Cut the stationary matrix into tiles, and stream the remaining dimension through each."""
         held, streamed, load = (k, m, self.rows) if self.dataflow == "ws" else (m, k, 0)
         span = load + streamed + self.rows + self.columns - 2
         # A column takes in one weight, or gives out one sum, a cycle: tiles are at least `rows` apart.
         period = max(streamed, self.rows) if self.double_buffer else span
-        return Schedule(ceil_div(held, self.rows) * ceil_div(n, self.columns), period, span)
+        return TileTiming(ceil_div(held, self.rows) * ceil_div(n, self.columns), period, span)
 
     def count(self, m: int, k: int, n: int) -> Counts:
         """Exactly what stepping the multiply would count, in constant time."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podsim.chip import SystolicArray, number_format
-from podsim.chip.layers import Layer
+from podsim.chip.layers import NamedMultiply
 from podsim.cli.output import progress
 from podsim.inputs.errors import InputError, brief
 
@@ -16,7 +16,9 @@ MAX_TRACED_CELLS = 500_000
 MAX_SHOWN_SIDE = 16
 
 
-def errors(layers: list[Layer], array: SystolicArray, dtype: str, accumulate: str | None) -> list[float]:
+def errors(
+    layers: list[NamedMultiply], array: SystolicArray, dtype: str, accumulate: str | None
+) -> list[float]:
     """Step each multiply, and give its relative distance from NumPy's product of the unrounded operands."""
     from podsim.chip.stepper import Stepper, check_steppable
 
@@ -35,7 +37,7 @@ def errors(layers: list[Layer], array: SystolicArray, dtype: str, accumulate: st
     return distances
 
 
-def trace(layer: Layer, array: SystolicArray, dtype: str, cycles: str | None) -> dict[str, Any]:
+def trace(layer: NamedMultiply, array: SystolicArray, dtype: str, cycles: str | None) -> dict[str, Any]:
     """The chosen cycles of a multiply of single digits, which every format holds exactly."""
     from podsim.chip.stepper import Stepper, check_steppable
 

@@ -114,7 +114,7 @@ def _array(shape: str | None, chip: "Chip | None", dataflow: str, double_buffer:
 
 
 def _multiplies(path: Path | None, m: int | None, k: int | None, n: int | None) -> "list[Repeated]":
-    from podsim.chip.layers import Layer, Repeated, read_layers
+    from podsim.chip.layers import NamedMultiply, Repeated, read_layers
 
     if path and (m, k, n) != (None, None, None):
         raise InputError(f"{path} gives the sizes; leave out -m, -k and -n")
@@ -122,7 +122,7 @@ def _multiplies(path: Path | None, m: int | None, k: int | None, n: int | None) 
         return read_layers(path)
     if m is None or k is None or n is None:
         raise InputError("give all of -m, -k and -n, or a CSV file with the header Layer,M,N,K")
-    return [Repeated(Layer("multiply", m, k, n))]
+    return [Repeated(NamedMultiply("multiply", m, k, n))]
 
 
 def _counted(counts: "Counts", times: int = 1) -> Report:

@@ -5,7 +5,7 @@ import pytest
 from hlo.texts import CONTRACT, SQUARE, SQUARE_BYTES, link_bytes, module, rows, run
 
 from podsim import InputError
-from podsim.workloads.hlo.groups import groups
+from podsim.workloads.hlo.parse.groups import groups
 
 S = SQUARE_BYTES
 SHARD = "bf16[512,2048]"

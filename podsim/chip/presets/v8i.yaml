@@ -16,6 +16,7 @@ vector: 72 TOP/s        # v7x
 vmem: 192 MiB           # jax
 launch: 1.6 us          # v7x
 ramp: 6.5 us            # v7x
+grid_step: 0.5 us       # v7x
 hbm:
   size: 288 GiB         # google's 288 GB, which jax gives as 309e9 bytes
   bandwidth: 8601 GB/s  # google

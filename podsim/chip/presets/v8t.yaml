@@ -16,6 +16,7 @@ vector: 72 TOP/s        # v7x
 vmem: 128 MiB           # jax
 launch: 1.6 us          # v7x
 ramp: 6.5 us            # v7x
+grid_step: 0.5 us       # v7x
 hbm:
   size: 216 GiB         # google's 216 GB, which jax gives as 231e9 bytes
   bandwidth: 6528 GB/s  # google

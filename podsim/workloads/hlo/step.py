@@ -70,13 +70,13 @@ class Hlo(BaseStep):
         return self
 
     def lower(self, context: Context, name: str) -> Program:
-        from podsim.workloads.hlo.figures import Figures
-        from podsim.workloads.hlo.ragged import Spread
-        from podsim.workloads.hlo.section import lower_text
-        from podsim.workloads.hlo.syntax import MAX_TEXT_BYTES
+        from podsim.workloads.hlo.analyse.ragged import Spread
+        from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
+        from podsim.workloads.hlo.lower.section import lower_text
+        from podsim.workloads.hlo.parse.syntax import MAX_TEXT_BYTES
 
         costs = {key: cost.figure for key, cost in self.costs.items()}
-        figures = Figures(
+        figures = SuppliedFigures(
             {"costs": costs, "trip_counts": self.trip_counts, "branches": self.branches, "masks": self.masks}
         )
         spread = Spread(self.ragged.skew, self.ragged.matrix, context.seed) if self.ragged else None

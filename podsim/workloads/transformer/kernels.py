@@ -1,20 +1,18 @@
 """The time and the HBM traffic of the kernels that training and serving share, on one device."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
-from podsim.chip import Chip, Cost, Matmul, kernel, number_format
-from podsim.chip.cost import roofline
+from podsim.chip import Chip, Cost, Matmul, kernel, kernels, number_format
+from podsim.chip.kernels import ScoreBlock
 from podsim.chip.tiles import ceil_div
 from podsim.workloads.transformer.architecture import Layer
 from podsim.workloads.transformer.attention import Attention, LatentAttention, LinearAttention
 
 BF16 = 2  # The bytes of an activation or a gradient.
 ATTENTION_BLOCK = 1024  # Flash attention skips masked scores only in whole blocks.
-ATTENTION_BACKWARD = 2.5  # Its backward pass has five multiplies where the forward has two.
-SCORE_OPS = 8  # Masking, the running maximum and sum, and the exponential of each score. An estimate.
+LINEAR_BACKWARD = 2.5  # Taken as in softmax attention, which has five multiplies for the forward two.
 SORTING_PASSES = 4  # A routed token is read and written on its way to an expert, and on its way back.
 LINEAR_CHUNK = 64  # Linear attention is quadratic within chunks of this many tokens, as in transformers.
 
@@ -26,12 +24,6 @@ def total(costs: Iterable[Cost]) -> Cost:
 def streaming(device: Chip, size: float) -> Cost:
     """A kernel that only moves `size` bytes to or from HBM."""
     return kernel(device, hbm_bytes=size)
-
-
-def array_efficiency(device: Chip, dtype: str) -> float:
-    """The share of a lone multiply's rate that a step's dense multiplies keep up."""
-    rates = device.training
-    return rates.efficiency * (1 if dtype == "bf16" else rates.low_precision)
 
 
 def sorting(device: Chip, rows: int, width: int) -> Cost:
@@ -72,6 +64,7 @@ def attention_kernel(
         chunks, size = heads * ceil_div(queries, LINEAR_CHUNK), min(queries, LINEAR_CHUNK)
         shapes = [(size, key, value)] * 3 + [(size, key, size), (size, size, value)] * 2
         arrays = total(Matmul(*shape, batch=chunks).on_arrays(device) for shape in shapes)
+        arrays *= LINEAR_BACKWARD if backward else 1
         scores = float(chunks * size**2)
     else:
         # Half a block is wasted along the diagonal, and another half along a window's far edge.
@@ -80,19 +73,15 @@ def attention_kernel(
             attention.mask.attended(length) + edges * ATTENTION_BLOCK / 2, (length + ATTENTION_BLOCK) / 2
         )
         unmasked = min(1.0, seen / length)
-        shapes = [(queries, key, length), (queries, length, value)]
-        arrays = total(Matmul(*shape, batch=heads).on_arrays(device) for shape in shapes) * unmasked
+        whole = ScoreBlock(queries, length, key, value)
+        arrays = whole.multiplies(device, "fused" if backward else "fwd", heads) * unmasked
         scores = heads * queries * length * unmasked
     if isinstance(attention, LatentAttention) and (index := attention.indexer).heads:
-        arrays += Matmul(queries, index.dim, length, batch=sequences * index.heads).on_arrays(device) * 0.5
-    rates = device.training
-    demand = replace(arrays, mxu_seconds=arrays.mxu_seconds / (rates.efficiency * rates.attention))
-    demand += Cost(hbm_bytes=BF16 * sequences * queries * sum(widths(attention).values()))
-    # The second multiply waits for the softmax, so the vector units do not overlap the arrays.
-    softmax = SCORE_OPS * scores / (device.vector or math.inf) / rates.attention
-    return roofline(device, demand * (ATTENTION_BACKWARD if backward else 1)) + Cost(
-        seconds=softmax, vector_seconds=softmax
-    )
+        picking = Matmul(queries, index.dim, length, batch=sequences * index.heads).on_arrays(device) * 0.5
+        arrays += picking * (2 if backward else 1)
+    # The backward pass reads what the forward one did, and moves as much again of gradients.
+    moved = BF16 * sequences * queries * sum(widths(attention).values()) * (2 if backward else 1)
+    return kernels.attention(device, arrays + Cost(hbm_bytes=moved), scores, scores / ATTENTION_BLOCK**2)
 
 
 def elementwise_values(layer: Layer, stream: int, has_rotary: bool) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from podsim.chip import Cost, Matmul, number_format
 from podsim.chip.cost import roofline
+from podsim.chip.kernels import array_seconds
 from podsim.chip.operations import resident_bytes
 from podsim.chip.tiles import ceil_div, round_up
 from podsim.workloads.transformer.architecture import Layer
@@ -21,7 +22,6 @@ from podsim.workloads.transformer.attention import (
 )
 from podsim.workloads.transformer.kernels import (
     BF16,
-    array_efficiency,
     attention_kernel,
     elementwise_values,
     sorting,
@@ -161,4 +161,4 @@ class ServingCosts:
         """The seconds for a multiply's padded operations. Weights enter the arrays as fast as they come."""
         device = self.job.device
         flops = 2 * round_up(m, device.tile[0]) * round_up(k, device.mxu.side) * round_up(n, device.mxu.side)
-        return flops / (device.peak(dtype) * device.mxu.efficiency * array_efficiency(device, dtype))
+        return array_seconds(device, flops, dtype)

@@ -8,12 +8,12 @@ from typing import NamedTuple, Self
 
 from podsim.chip import Chip, Cost, Matmul, number_format
 from podsim.chip.cost import roofline
+from podsim.chip.kernels import sustained_share
 from podsim.chip.tiles import ceil_div
 from podsim.workloads.transformer.architecture import Layer
 from podsim.workloads.transformer.attention import Multiply
 from podsim.workloads.transformer.kernels import (
     BF16,
-    array_efficiency,
     attention_kernel,
     elementwise_values,
     rounding_bytes,
@@ -60,7 +60,7 @@ class TrainingCosts:
 
     def dense(self, multiplies: Iterable[Multiply], way: Pass) -> Cost:
         dtype = self.job.settings.dtype
-        rows, efficiency = ((self.job.tokens, 1),), array_efficiency(self.device, dtype)
+        rows, efficiency = ((self.job.tokens, 1),), sustained_share(self.device, dtype)
         return _multiplies(self.device, rows, _shapes(multiplies, way), dtype, efficiency, way.backward)
 
     def attention(self, layer: Layer, way: Pass) -> Cost:
@@ -75,7 +75,7 @@ class TrainingCosts:
         """For each place on the expert axis. With a capacity, the groups are equal and as fast as one."""
         job, dtype = self.job, self.job.settings.dtype
         shapes, routed = _shapes(job.local(block.layer).expert_multiplies, way), job.routed(block)
-        efficiency = array_efficiency(self.device, dtype)
+        efficiency = sustained_share(self.device, dtype)
         efficiency *= 1 if job.settings.capacity_factor else self.device.training.experts
         costs = {}
         for place in set(routed):
@@ -96,7 +96,7 @@ class TrainingCosts:
         # The second matrix holds the router's weights, so it has a gradient too.
         times = 3 if way.backward else 1 if way.again else 2
         slots = ((ceil_div(rows, job.sequences), job.sequences),)
-        efficiency = array_efficiency(self.device, "bf16")
+        efficiency = sustained_share(self.device, "bf16")
         one_hot = _multiplies(
             self.device, slots, ((job.queries, stream),), "bf16", efficiency, backward=False
         )
@@ -120,7 +120,7 @@ class TrainingCosts:
         """The logits, the loss, and the gradients of both, always in bf16. Tiled logits are made twice."""
         job, tiles = self.job, min(self.job.settings.vocab_tiles, self.job.tokens)
         rows, vocab = ((ceil_div(job.tokens, tiles), tiles),), job.split(job.model.vocab)
-        shapes, efficiency = ((job.model.hidden, vocab),), array_efficiency(self.device, "bf16")
+        shapes, efficiency = ((job.model.hidden, vocab),), sustained_share(self.device, "bf16")
         logits = _multiplies(self.device, rows, shapes, "bf16", efficiency, backward=False)
         gradients = _multiplies(self.device, rows, shapes, "bf16", efficiency, backward=True)
         loss = streaming(self.device, SOFTMAX_PASSES * BF16 * job.tokens * vocab)

@@ -10,22 +10,27 @@ from podsim.network.axes import device_axes
 from podsim.program import Program, Section, Work, walk
 from podsim.steps.context import Context
 from podsim.steps.memory import hbm_check
-from podsim.workloads.hlo import offload
+from podsim.workloads.hlo.analyse import offload
+from podsim.workloads.hlo.analyse.checks import check_calls, check_not_widened, check_partitioned
+from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.flatten import flatten
+from podsim.workloads.hlo.analyse.memory import Memory
+from podsim.workloads.hlo.analyse.ragged import RaggedSizes, Spread
+from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
+from podsim.workloads.hlo.analyse.values import Flat
 from podsim.workloads.hlo.capture import from_stablehlo
-from podsim.workloads.hlo.checks import check_calls, check_not_widened, check_partitioned
-from podsim.workloads.hlo.devices import Devices
-from podsim.workloads.hlo.figures import Figures
-from podsim.workloads.hlo.flatten import flatten
-from podsim.workloads.hlo.lowering import Lowering
-from podsim.workloads.hlo.memory import Memory
-from podsim.workloads.hlo.ragged import RaggedSizes, Spread
-from podsim.workloads.hlo.shapes import ARRAY, HOST, numbers
-from podsim.workloads.hlo.syntax import Module, parse_module
-from podsim.workloads.hlo.values import Flat
+from podsim.workloads.hlo.lower.lowering import ModuleLowering
+from podsim.workloads.hlo.parse.shapes import ARRAY, HOST, numbers
+from podsim.workloads.hlo.parse.syntax import Module, parse_module
 
 
 def lower_text(
-    text: str, context: Context, name: str, figures: Figures, spread: Spread | None, collective_matmul: bool
+    text: str,
+    context: Context,
+    name: str,
+    figures: SuppliedFigures,
+    spread: Spread | None,
+    collective_matmul: bool,
 ) -> Section:
     """One run of the program that `text` holds."""
     if "HloModule" not in text and "func.func" in text:
@@ -37,7 +42,7 @@ def lower_text(
     if collective_matmul and module.for_tpu:
         raise InputError("a TPU's dump shows its own overlap; remove this", "collective_matmul")
     entry = flatten(module.entry, module, figures)
-    devices = Devices.of(module, entry, context)
+    devices = ModuleDevices.of(module, entry, context)
     if not module.for_tpu and re.search(rf"MoveTo|S\({HOST}\)", text):
         _place_arguments(entry, module)
         offload.place(entry)
@@ -45,7 +50,7 @@ def lower_text(
     for flat in entry.with_inner():
         ragged.add(flat)
     ragged.check()
-    lowering = Lowering(module, devices, figures, ragged, collective_matmul)
+    lowering = ModuleLowering(module, devices, figures, ragged, collective_matmul)
     body = lowering.entry(entry)
     figures.check()
 
@@ -82,7 +87,7 @@ def _place_arguments(entry: Flat, module: Module) -> None:
             offload.put_on_host(parameter)
 
 
-def _totals(body: Program, devices: Devices) -> dict[str, int]:
+def _totals(body: Program, devices: ModuleDevices) -> dict[str, int]:
     """Those of the device that has the most of each."""
     totals = {}
     for key in ("flops", "hbm_bytes"):

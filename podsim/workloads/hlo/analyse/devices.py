@@ -14,16 +14,16 @@ from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 from podsim.inputs.units import counted
 from podsim.steps.context import Context
-from podsim.workloads.hlo import groups, sends
-from podsim.workloads.hlo.shapes import numbers
-from podsim.workloads.hlo.syntax import Instruction, Module
-from podsim.workloads.hlo.values import COLLECTIVES, ROOTED, Flat, Value
+from podsim.workloads.hlo.analyse.values import COLLECTIVES, ROOTED, Flat, Value
+from podsim.workloads.hlo.parse import groups, sends
+from podsim.workloads.hlo.parse.shapes import numbers
+from podsim.workloads.hlo.parse.syntax import Instruction, Module
 
 _MAY_SPAN_BOTH = ("all-gather", "all-reduce", "reduce-scatter", "collective-reduce")
 
 
 @dataclass(frozen=True, eq=False)
-class Devices:
+class ModuleDevices:
     """Device `replica * partitions + partition` lies on the chip `chips[copy, device]`.
 
     There is one copy of the program, or else one on each slice.

@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from podsim.inputs.errors import InputError, brief
-from podsim.workloads.hlo.shapes import ARRAY, MAX_NESTING, Shape, numbers, parse_shape
+from podsim.workloads.hlo.parse.shapes import ARRAY, MAX_NESTING, Shape, numbers, parse_shape
 
 MAX_TEXT_BYTES = 2**30
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -27,6 +27,8 @@ _TYPE_AND_OPCODE = re.compile(r"(.*?[\]})])\s+([a-z][\w-]*)\(", re.DOTALL)
 _OPERANDS = re.compile("(" + r"(?:[^()]++|\(" * MAX_NESTING + r"\))*+" * MAX_NESTING + r")\)")
 _NOT_NAMES = re.compile(rf"{ARRAY}|/\*[^*]*\*/")
 _NAME = re.compile(rf"[\w.-]+(?:#\d+){{0,{MAX_NESTING}}}")
+_PLUMBING = re.compile(r"|while|body|cond|closed_call|checkpoint|shard_map|dynamic_(update_)?index_in_dim")
+_LONGEST = 70  # The characters of a scope that fit a report's column.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -83,6 +85,28 @@ class Instruction:
 @cache
 def _attribute(key: str) -> re.Pattern[str]:
     return re.compile(rf'\b{key}=(?:"([^"]*)"|\{{([^{{}}]*)\}}|%?([^\s,]+))')
+
+
+def display_name(instruction: Instruction, named: Instruction | None = None) -> str:
+    """Where JAX says that it, or else `named`, comes from; then its name in the text."""
+    scope = _scope(instruction.op_name or (named.op_name if named else ""))
+    return f"{scope} ({instruction.name})" if scope else instruction.name
+
+
+@lru_cache(maxsize=4096)
+def _scope(op_name: str) -> str:
+    """The user's own scopes and the primitive, without JAX's transformations.
+
+    >>> _scope("jit(step)/transpose(jvp(mlp))/while/body/checkpoint/rematted_computation/jit(silu)/mul")
+    'backward/mlp/remat/silu/mul'
+    """
+    if re.fullmatch(r"[\w-]+\.\d+", op_name):
+        return ""  # Only an earlier name of the instruction.
+    path = re.sub(r"^p?jit\([^/]*/(jit\(main\)/)?", "", op_name.partition(";")[0].partition("[")[0])
+    backward = ["backward"] if "transpose(" in path else []
+    words = re.sub(r"\b\w+\(|\)", "", path).replace("rematted_computation", "remat").split("/")
+    scope = "/".join(backward + [word for word in words if not _PLUMBING.fullmatch(word)])
+    return scope if len(scope) <= _LONGEST else f"{scope[:20]}...{scope[23 - _LONGEST :]}"
 
 
 @dataclass(frozen=True)

@@ -11,37 +11,37 @@ from podsim.chip import Cost
 from podsim.chip.cost import roofline
 from podsim.program import Program, Work
 from podsim.steps.host import host_copy
-from podsim.workloads.hlo import library
-from podsim.workloads.hlo.attention import AttentionKernel, inherited_mask
-from podsim.workloads.hlo.costs import Copies, Costs, traffic
-from podsim.workloads.hlo.devices import Devices
-from podsim.workloads.hlo.figures import Figures
-from podsim.workloads.hlo.kernels import Kernel, is_computed
-from podsim.workloads.hlo.names import display_name
-from podsim.workloads.hlo.offload import bytes_moved, leaves_device
-from podsim.workloads.hlo.opcodes import VIEWS
-from podsim.workloads.hlo.products import PRODUCTS
-from podsim.workloads.hlo.ragged import RaggedSizes
-from podsim.workloads.hlo.syntax import Module
-from podsim.workloads.hlo.values import ALIASES, COLLECTIVES, Value
+from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.fusion import Kernel, is_computed
+from podsim.workloads.hlo.analyse.offload import bytes_moved, leaves_device
+from podsim.workloads.hlo.analyse.ragged import RaggedSizes
+from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
+from podsim.workloads.hlo.analyse.values import ALIASES, COLLECTIVES, PRODUCTS, VIEWS, Value
+from podsim.workloads.hlo.cost import library
+from podsim.workloads.hlo.cost.attention import AttentionCall, inherited_mask
+from podsim.workloads.hlo.cost.fused import Copies, FusedCosts, traffic
+from podsim.workloads.hlo.parse.syntax import Module, display_name
 
 _FREE = {*ALIASES, "parameter", "constant"}
-_KINDS = {AttentionKernel: "attention", library.Grouped: "matmul"}
+_KINDS = {AttentionCall: "attention", library.Grouped: "matmul"}
 
 
 class LocalWork:
     """Each method takes the devices that are `active`, and gives work for their chips."""
 
-    def __init__(self, module: Module, devices: Devices, figures: Figures, ragged: RaggedSizes) -> None:
+    def __init__(
+        self, module: Module, devices: ModuleDevices, figures: SuppliedFigures, ragged: RaggedSizes
+    ) -> None:
         self.module, self.devices, self.figures, self.ragged = module, devices, figures, ragged
         self.described: dict[Value, list[library.Described]] = {}
 
     @cached_property
-    def costs(self) -> Costs:
+    def costs(self) -> FusedCosts:
         # JAX names each operation of a backward pass so.
         trains = any("transpose(jvp(" in each.attributes for each in self.module.instructions())
         # What a training step loses to copies and waits is in a TPU's dump already.
-        return Costs(self.devices.spec, trains and not self.module.for_tpu)
+        chip = self.devices.spec
+        return FusedCosts(chip if trains and not self.module.for_tpu else chip.without_step_losses)
 
     def recognise(self, value: Value) -> None:
         """Look at an operation before any is timed, as a name for an unknown cost must change no other."""
@@ -67,7 +67,7 @@ class LocalWork:
         if root.asynchronous and root.opcode in ("copy", "slice", "dynamic-slice"):
             copies.running[root] = traffic(kernel)
             return ()
-        real = [value for value in kernel.values if value.opcode not in ALIASES]
+        real = [value for value in kernel.values if value.opcode not in ALIASES] or kernel.values
         main = next((value for value in real if value.opcode in PRODUCTS), real[0])
         name = display_name(main.fusion.instruction if main.fusion else main.instruction, main.instruction)
         cost = copies.beside(self.costs.of_kernel(kernel), self.devices.spec)
@@ -75,14 +75,16 @@ class LocalWork:
 
     def copying(self, size: int, active: Bools) -> Program:
         """The TensorCore's part in gathering `size` bytes of weights, or scattering as many of gradients."""
-        if not (size and self.devices.context.topology.chip and self.costs.training.copies):
+        if not (size and self.devices.context.topology.chip and self.costs.chip.training.copies):
             return ()
-        cost = roofline(self.devices.spec, Cost(hbm_bytes=self.costs.training.copies * size))
+        cost = roofline(self.devices.spec, Cost(hbm_bytes=self.costs.chip.training.copies * size))
         return self._work("copying weights", "hbm_copy", [cost], active)
 
     def _is_free(self, kernel: Kernel) -> bool:
         """Whether it only renames data, or works on single numbers, which the scalar unit does."""
         free = _FREE if self.module.scheduled else {*_FREE, "transpose"}  # A choice of layout hides it.
+        if self.module.for_tpu:  # Its free reshapes have become bitcasts. The rest move their data.
+            free = free - {"reshape"}
         return all(
             value.opcode in free
             or (
@@ -107,14 +109,14 @@ class LocalWork:
             context = replace(self.devices.context, chips=self.devices.chips_of(active))
             kind = "offload" if leaves_device(value) else "reload"
             return host_copy(context, moved * self.devices.per_chip, name, kind)
-        elif isinstance(described[0], AttentionKernel) and described[0].blocks is None:
+        elif isinstance(described[0], AttentionCall) and described[0].blocks is None:
             described = [self._masked(value, described[0])]
-        costs = {each: each.cost(self.costs.chip, self.costs.training) for each in set(described)}
+        costs = {each: each.cost(self.costs.chip) for each in set(described)}
         return self._work(
             name, _KINDS.get(type(described[0]), "custom"), [costs[each] for each in described], active
         )
 
-    def _masked(self, value: Value, kernel: AttentionKernel) -> AttentionKernel:
+    def _masked(self, value: Value, kernel: AttentionCall) -> AttentionCall:
         """An attention kernel whose own mask is not in the text."""
         others = chain.from_iterable(self.described.values())
         mask = self.figures.find("masks", value.instruction) or inherited_mask(kernel, others)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from podsim.workloads.hlo.syntax import Instruction
+from podsim.workloads.hlo.parse.syntax import Instruction
 
 _PAIRS = re.compile(r'source_target_pairs="?(\{[\d\s,{}]*?\}\s*\})')
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from podsim.workloads.hlo import sends
-from podsim.workloads.hlo.figures import Figures
-from podsim.workloads.hlo.shapes import NOTHING, Array, Shape
-from podsim.workloads.hlo.syntax import MALFORMED, Computation, Instruction, Module
-from podsim.workloads.hlo.values import COLLECTIVES, Call, Flat, Fusion, Value
+from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
+from podsim.workloads.hlo.analyse.values import COLLECTIVES, Call, Flat, Fusion, Value
+from podsim.workloads.hlo.parse import sends
+from podsim.workloads.hlo.parse.shapes import NOTHING, Array, Shape
+from podsim.workloads.hlo.parse.syntax import MALFORMED, Computation, Instruction, Module
 
 SHARDING_CALLS = r"Sharding$|SPMD|xla\.sdy\."
 # Hints to the compiler, calls that only name or reserve memory, and the marks round a SparseCore's work.
@@ -25,7 +25,7 @@ Tree = Any
 """A value, or tuples of them."""
 
 
-def flatten(computation: Computation, module: Module, figures: Figures) -> Flat:
+def flatten(computation: Computation, module: Module, figures: SuppliedFigures) -> Flat:
     return _Flattener(module, figures).flatten(computation)
 
 
@@ -38,7 +38,7 @@ def _leaves(tree: Tree) -> Iterator[Value]:
 
 
 class _Flattener:
-    def __init__(self, module: Module, figures: Figures, caller: str = "") -> None:
+    def __init__(self, module: Module, figures: SuppliedFigures, caller: str = "") -> None:
         self.module, self.figures, self.caller = module, figures, caller
         self.values: list[Value] = []
         self.started: dict[Value, Tree] = {}

@@ -13,11 +13,11 @@ from podsim.collectives import AnyKind, Kind
 from podsim.inputs.errors import InputError
 from podsim.program import Groups, Program, together
 from podsim.steps.devices import timed
-from podsim.workloads.hlo import sends
-from podsim.workloads.hlo.devices import Devices, by_slice, group_size
-from podsim.workloads.hlo.ragged import RAGGED, RaggedSizes
-from podsim.workloads.hlo.shapes import numbers
-from podsim.workloads.hlo.values import ROOTED, Value
+from podsim.workloads.hlo.analyse.devices import ModuleDevices, by_slice, group_size
+from podsim.workloads.hlo.analyse.ragged import RAGGED, RaggedSizes
+from podsim.workloads.hlo.analyse.values import ROOTED, Value
+from podsim.workloads.hlo.parse import sends
+from podsim.workloads.hlo.parse.shapes import numbers
 
 _BETWEEN_SLICES = {
     "ALL_REDUCE": "all-reduce",
@@ -30,7 +30,7 @@ _BETWEEN_SLICES = {
 
 
 class Exchanges:
-    def __init__(self, devices: Devices, ragged: RaggedSizes) -> None:
+    def __init__(self, devices: ModuleDevices, ragged: RaggedSizes) -> None:
         self.devices, self.context, self.ragged = devices, devices.context, ragged
         self.known: dict[Hashable, Groups] = {}
         self.scattered: dict[Value, int] = {}

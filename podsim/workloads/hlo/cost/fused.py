@@ -1,4 +1,4 @@
-"""What a kernel asks of a chip: multiplies, vector operations and HBM traffic."""
+"""What a kernel of XLA's own asks of a chip: multiplies, vector operations and HBM traffic."""
 
 import math
 from collections.abc import Iterator
@@ -6,26 +6,28 @@ from dataclasses import replace
 
 from podsim.chip import Chip, Cost
 from podsim.chip.cost import roofline
-from podsim.chip.spec import Training
+from podsim.chip.kernels import sustained_share
 from podsim.chip.tiles import round_up
-from podsim.workloads.hlo.kernels import Kernel
-from podsim.workloads.hlo.opcodes import SLICES, UPDATES, VECTOR_OPS, update_of
-from podsim.workloads.hlo.products import PRODUCTS, Product, product
-from podsim.workloads.hlo.shapes import HBM, NOTHING, numbers
-from podsim.workloads.hlo.syntax import MALFORMED
-from podsim.workloads.hlo.values import ALIASES, Value
+from podsim.workloads.hlo.analyse.fusion import Kernel
+from podsim.workloads.hlo.analyse.values import (
+    ALIASES,
+    PRODUCTS,
+    SLICES,
+    UPDATES,
+    VECTOR_OPS,
+    Value,
+    update_of,
+)
+from podsim.workloads.hlo.cost.products import Product, product
+from podsim.workloads.hlo.parse.shapes import HBM, NOTHING, numbers
+from podsim.workloads.hlo.parse.syntax import MALFORMED
 
 
-def rate(training: Training, dtype: str) -> float:
-    """The share of a lone multiply's rate that a step keeps up."""
-    return training.efficiency * (training.low_precision if dtype in ("fp8", "int8") else 1)
-
-
-class Costs:
+class FusedCosts:
     """Times kernels on one device. Most of a program's kernels repeat, so the times are kept."""
 
-    def __init__(self, chip: Chip, trains: bool) -> None:
-        self.chip, self.training = chip, chip.training if trains else Training()
+    def __init__(self, chip: Chip) -> None:
+        self.chip = chip
         self.known: dict[tuple[tuple[Product, ...], float, int], Cost] = {}
 
     def of_kernel(self, kernel: Kernel) -> Cost:
@@ -47,7 +49,8 @@ class Costs:
             )
             flops = sum(each.flops for each in products)
             busy = sum(
-                each.on_arrays(self.chip).mxu_seconds / rate(self.training, each.dtype) for each in matmuls
+                each.on_arrays(self.chip).mxu_seconds / sustained_share(self.chip, each.dtype)
+                for each in matmuls
             )
             demand = Cost(flops=flops, mxu_seconds=busy, vector_ops=operations, reread_bytes=rereads)
             self.known[key] = roofline(self.chip, replace(demand, hbm_bytes=key[2] + rereads))

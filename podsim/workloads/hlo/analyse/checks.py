@@ -3,10 +3,10 @@
 import re
 
 from podsim.inputs.errors import InputError
-from podsim.workloads.hlo.flatten import SHARDING_CALLS
-from podsim.workloads.hlo.shapes import arrays_of
-from podsim.workloads.hlo.syntax import Instruction, Module
-from podsim.workloads.hlo.values import COLLECTIVES
+from podsim.workloads.hlo.analyse.flatten import SHARDING_CALLS
+from podsim.workloads.hlo.analyse.values import COLLECTIVES
+from podsim.workloads.hlo.parse.shapes import arrays_of
+from podsim.workloads.hlo.parse.syntax import Instruction, Module
 
 MAX_DEPTH = 64
 MAX_INSTRUCTIONS = 2_000_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from podsim.inputs.errors import InputError
-from podsim.workloads.hlo.syntax import Instruction
+from podsim.workloads.hlo.parse.syntax import Instruction
 
 MOST_LISTED = 5
 _GENERAL = ("pallas_call", "custom-call", "shard_map", "wrapped")
@@ -20,7 +20,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Figures:
+class SuppliedFigures:
     """What is missing is collected, so that one message can name it all."""
 
     given: Mapping[str, Mapping[str, Any]]

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from podsim.workloads.hlo.opcodes import SLICES, VIEWS, update_of
-from podsim.workloads.hlo.shapes import HBM, HOST
-from podsim.workloads.hlo.values import Flat, Value
+from podsim.workloads.hlo.analyse.values import SLICES, VIEWS, Flat, Value, update_of
+from podsim.workloads.hlo.parse.shapes import HBM, HOST
 
 _MOVES = {*VIEWS, *SLICES, "copy", "dynamic-update-slice", "to-host", "to-device"}
 

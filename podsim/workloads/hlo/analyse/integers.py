@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.workloads.hlo.arithmetic import compute
-from podsim.workloads.hlo.devices import Devices
-from podsim.workloads.hlo.values import Value
+from podsim.workloads.hlo.analyse.arithmetic import compute
+from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.values import Value
 
 MOST_ROUNDS = 20_000
 """The most rounds of a loop that are followed one by one, times those of the loops around it."""
@@ -25,7 +25,7 @@ class Integers:
     They may follow from constants, the device's id and counters. Those that depend on data are None.
     """
 
-    def __init__(self, devices: Devices, most_rounds: int = MOST_ROUNDS) -> None:
+    def __init__(self, devices: ModuleDevices, most_rounds: int = MOST_ROUNDS) -> None:
         self.devices, self.most_rounds = devices, most_rounds
         self.known: dict[Value, Ints | None] = {}
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.workloads.hlo.arithmetic import DEVICE_IDS
-from podsim.workloads.hlo.devices import Devices
-from podsim.workloads.hlo.integers import Integers
-from podsim.workloads.hlo.syntax import Module
-from podsim.workloads.hlo.values import ALIASES, Flat, Value
+from podsim.workloads.hlo.analyse.arithmetic import DEVICE_IDS
+from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.integers import Integers
+from podsim.workloads.hlo.analyse.values import ALIASES, Flat, Value
+from podsim.workloads.hlo.parse.syntax import Module
 
 _NEAREST = 200  # How many values are searched for a device's id.
 
 
-def rewrite(flat: Flat, module: Module, devices: Devices) -> dict[Value, int]:
+def rewrite(flat: Flat, module: Module, devices: ModuleDevices) -> dict[Value, int]:
     """Merge all-reduces, and give the bytes of each that need only a reduce-scatter."""
     scattered = {}
     for value in flat.values:
@@ -26,7 +26,7 @@ def rewrite(flat: Flat, module: Module, devices: Devices) -> dict[Value, int]:
     return scattered
 
 
-def _merge_sums(total: Value, devices: Devices) -> None:
+def _merge_sums(total: Value, devices: ModuleDevices) -> None:
     """Add two partial products before they are reduced, not after: one all-reduce in place of two."""
     first, second = total.operands
     if first is second or not all(map(_reduces_products, (first, second))):
@@ -42,7 +42,7 @@ def _merge_sums(total: Value, devices: Devices) -> None:
     total.opcode, total.operands, total.instruction = "all-reduce", [later], later.instruction
 
 
-def _scattered_bytes(reduction: Value, devices: Devices) -> int:
+def _scattered_bytes(reduction: Value, devices: ModuleDevices) -> int:
     """Where each device keeps only its own shard of an all-reduce, a reduce-scatter is enough."""
     ids, *other_sizes = devices.groups("all-reduce", reduction.instruction)
     if other_sizes:
@@ -60,7 +60,7 @@ def _scattered_bytes(reduction: Value, devices: Devices) -> int:
     return size
 
 
-def _shards(cut: Value, whole: Value, ids: Ints, devices: Devices) -> bool:
+def _shards(cut: Value, whole: Value, ids: Ints, devices: ModuleDevices) -> bool:
     """Whether `cut` takes another piece of `whole` on each device of a group."""
     offsets = list(filter(_follows_device, cut.operands[1:]))
     if (

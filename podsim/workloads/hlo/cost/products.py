@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from podsim.chip import Matmul
-from podsim.workloads.hlo.shapes import Array, numbers
-from podsim.workloads.hlo.syntax import Instruction
-from podsim.workloads.hlo.values import Value
+from podsim.workloads.hlo.analyse.values import Value
+from podsim.workloads.hlo.parse.shapes import Array, numbers
+from podsim.workloads.hlo.parse.syntax import Instruction
 
-PRODUCTS = ("dot", "convolution")
 MAX_WINDOW_PLACES = 10**9
 
 

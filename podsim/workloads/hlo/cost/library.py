@@ -10,14 +10,12 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.chip import Chip, Cost, Matmul
 from podsim.chip.cost import roofline
-from podsim.chip.spec import Training
+from podsim.chip.kernels import array_seconds, sustained_share
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.hlo.attention import AttentionKernel, attention
-from podsim.workloads.hlo.costs import rate
-from podsim.workloads.hlo.opcodes import VECTOR_OPS
-from podsim.workloads.hlo.products import dot_sizes, multiplied_in
-from podsim.workloads.hlo.shapes import Array
-from podsim.workloads.hlo.values import Value
+from podsim.workloads.hlo.analyse.values import VECTOR_OPS, Value
+from podsim.workloads.hlo.cost.attention import AttentionCall, attention
+from podsim.workloads.hlo.cost.products import dot_sizes, multiplied_in
+from podsim.workloads.hlo.parse.shapes import Array
 
 _GROUPED = re.compile(r"(?:\b|_)t?gmm(?:\b|_)|ragged.dot")
 
@@ -31,10 +29,8 @@ class Totals:
     transcendentals: float = 0
     dtype: str = "bf16"
 
-    def cost(self, chip: Chip, training: Training) -> Cost:
-        dtype = self.dtype if chip.mxu.speed(self.dtype) else "bf16"
-        share = chip.mxu.efficiency * rate(training, dtype)
-        busy = self.flops / (chip.peak(dtype) * share) if self.flops else 0
+    def cost(self, chip: Chip) -> Cost:
+        busy = array_seconds(chip, self.flops, self.dtype if chip.mxu.speed(self.dtype) else "bf16")
         operations = self.transcendentals * VECTOR_OPS["exponential"]
         demand = Cost(flops=self.flops, vector_ops=operations, hbm_bytes=self.hbm_bytes, mxu_seconds=busy)
         return roofline(chip, demand)
@@ -56,7 +52,7 @@ class Grouped:
     sums_rows: bool
     """Whether it makes the matrices from the rows, as for the gradient of the weights."""
 
-    def cost(self, chip: Chip, training: Training) -> Cost:
+    def cost(self, chip: Chip) -> Cost:
         used = min(self.groups, self.rows)
         moved = self.rows * self.row_bytes + (self.groups if self.sums_rows else used) * self.matrix_bytes
         if not used:
@@ -64,14 +60,14 @@ class Grouped:
         each = ceil_div(self.rows, used)
         sides = (self.k, each, self.n) if self.sums_rows else (each, self.k, self.n)
         matmul = Matmul(*sides, self.dtype, used)
-        share = rate(training, self.dtype) * training.experts
+        share = sustained_share(chip, self.dtype) * chip.training.experts
         busy = matmul.on_arrays(chip).mxu_seconds * self.passes / share
         rereads, flops = matmul.traffic(chip).reread_bytes, 2 * self.rows * self.k * self.n
         demand = Cost(flops=flops, hbm_bytes=moved + rereads, reread_bytes=rereads, mxu_seconds=busy)
         return roofline(chip, demand)
 
 
-Described = Totals | Grouped | AttentionKernel
+Described = Totals | Grouped | AttentionCall
 
 
 def describe(value: Value, filled: Mapping[int, int | Ints]) -> list[Described]:

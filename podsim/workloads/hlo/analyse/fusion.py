@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from podsim.workloads.hlo.offload import touches_host
-from podsim.workloads.hlo.opcodes import REDUCTIONS, UPDATES, VECTOR_OPS, VIEWS
-from podsim.workloads.hlo.products import PRODUCTS
-from podsim.workloads.hlo.values import ALIASES, COLLECTIVES, Fusion, Value
+from podsim.workloads.hlo.analyse.offload import touches_host
+from podsim.workloads.hlo.analyse.values import (
+    ALIASES,
+    COLLECTIVES,
+    PRODUCTS,
+    REDUCTIONS,
+    UPDATES,
+    VECTOR_OPS,
+    VIEWS,
+    Fusion,
+    Value,
+)
 
 MOST_REPEATS = 4  # Arithmetic that more kernels than this need is done once, and stored.
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from podsim.workloads.hlo.kernels import Kernel
-from podsim.workloads.hlo.opcodes import REDUCTIONS, UPDATES, VECTOR_OPS
-from podsim.workloads.hlo.shapes import HBM
-from podsim.workloads.hlo.values import ALIASES, Flat, Value
+from podsim.workloads.hlo.analyse.fusion import Kernel
+from podsim.workloads.hlo.analyse.values import ALIASES, REDUCTIONS, UPDATES, VECTOR_OPS, Flat, Value
+from podsim.workloads.hlo.parse.shapes import HBM
 
 
 @dataclass(eq=False)

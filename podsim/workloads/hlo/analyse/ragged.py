@@ -10,8 +10,8 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.matrices import read_matrix
-from podsim.workloads.hlo.devices import Devices
-from podsim.workloads.hlo.values import Flat, Value
+from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.values import Flat, Value
 from podsim.workloads.transformer.routing import skewed
 
 RAGGED = "ragged-all-to-all"
@@ -26,7 +26,7 @@ class Spread(NamedTuple):
 
 
 class RaggedSizes:
-    def __init__(self, devices: Devices, spread: Spread | None) -> None:
+    def __init__(self, devices: ModuleDevices, spread: Spread | None) -> None:
         self.devices, self.spread = devices, spread
         self.sent: dict[Value, int | Ints] = {}
         """The bytes that each device sends in even shares, or else a matrix of them."""

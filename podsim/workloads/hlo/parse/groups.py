@@ -8,8 +8,8 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, brief
-from podsim.workloads.hlo.shapes import numbers
-from podsim.workloads.hlo.syntax import Instruction
+from podsim.workloads.hlo.parse.shapes import numbers
+from podsim.workloads.hlo.parse.syntax import Instruction
 
 _LISTS = r"\{(?:\s*+\{[\d,\s]*\}\s*+,?)*+\s*\}"
 _IOTA = r"\[([\d,\s]+)\](?:T\(([\d,\s]+)\))?"

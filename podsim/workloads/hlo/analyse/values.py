@@ -1,4 +1,7 @@
-"""A computation as a list of values, in which calls, fusions and tuples are already resolved."""
+"""A computation as a list of values, in which calls, fusions and tuples are already resolved.
+
+The opcodes whose cost is known are listed here, with their vector operations for each element.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from podsim.workloads.hlo.shapes import Array
-from podsim.workloads.hlo.syntax import Instruction
+from podsim.workloads.hlo.parse.shapes import Array
+from podsim.workloads.hlo.parse.syntax import Instruction
 
 COLLECTIVES = (
     "all-gather",
@@ -24,6 +27,37 @@ ROOTED = {"collective-broadcast": "broadcast", "collective-reduce": "reduce"}
 """These start or end at the first device of each group, and their groups may leave devices out."""
 ALIASES = {"part", "done", "bitcast", "reshape"}
 """The same data as their first operand. A `part` is one of a tuple's arrays, and `done` ends a start."""
+PRODUCTS = ("dot", "convolution")
+SLICES = ("slice", "dynamic-slice", "gather")
+UPDATES = ("dynamic-update-slice", "scatter")
+REDUCTIONS = ("reduce", "reduce-window", "select-and-scatter", "sort", "topk")
+VIEWS = {
+    *ALIASES,
+    "constant",
+    "iota",
+    "broadcast",
+    "transpose",
+    "slice",
+    "dynamic-slice",
+    "partition-id",
+    "replica-id",
+}
+"""A kernel does these as it reads, so each kernel that needs one repeats it."""
+
+_MOVES = "copy pad concatenate reverse shuffle gather dynamic-update-slice bitcast-convert real imag complex"
+_SIMPLE = """abs add and ceil clamp compare convert count-leading-zeros floor is-finite maximum minimum
+    mulhi multiply negate not or popcnt reduce-precision round-nearest-afz round-nearest-even select
+    shift-left shift-right-arithmetic shift-right-logical sign stochastic-convert subtract xor scatter"""
+_TRANSCENDENTAL = """acos acosh asin asinh atan2 atanh cbrt cosh cosine divide erf exp2 exponential
+    exponential-minus-one log log2 log-plus-one logistic power remainder rsqrt sine sinh sqrt tan tanh"""
+
+VECTOR_OPS: dict[str, float] = {
+    **dict.fromkeys([*VIEWS, *PRODUCTS, *_MOVES.split()], 0),
+    **dict.fromkeys([*REDUCTIONS, *_SIMPLE.split()], 1),
+    "fma": 2,
+    **dict.fromkeys(_TRANSCENDENTAL.split(), 4),  # Estimate: one special-function unit beside four ALUs.
+    **dict.fromkeys(["rng", "rng-bit-generator"], 50),  # Estimate: Threefry's 20 rounds of 5, for two words.
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -96,3 +130,8 @@ class Call(NamedTuple):
     flat: Flat
     arguments: list[Value]
     """One for each of its parameters."""
+
+
+def update_of(value: Value) -> Array:
+    """What one of `UPDATES` puts into its first operand."""
+    return value.operands[-1 if value.opcode == "scatter" else 1].array

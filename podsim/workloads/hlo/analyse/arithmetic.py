@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.workloads.hlo.devices import Devices
-from podsim.workloads.hlo.shapes import Array, numbers
-from podsim.workloads.hlo.values import Value
+from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.values import Value
+from podsim.workloads.hlo.parse.shapes import Array, numbers
 
 DEVICE_IDS = ("partition-id", "replica-id")
 
@@ -54,7 +54,7 @@ def literal(constant: Value) -> Ints | None:
     return np.array(listed, object).astype(np.int64).reshape(constant.array.dims) if is_whole else None
 
 
-def compute(value: Value, operands: list[Ints], devices: Devices) -> Ints | None:
+def compute(value: Value, operands: list[Ints], devices: ModuleDevices) -> Ints | None:
     """`value`, from its operands. None if its opcode is not one of those known here."""
     opcode = value.opcode
     if opcode in DEVICE_IDS:
@@ -92,7 +92,7 @@ def _wrapped(integers: Ints, array: Array) -> Ints:
     return integers if bits == 64 else (integers - lowest) % 2**bits + lowest
 
 
-def _permuted(permute: Value, sent: Ints, devices: Devices) -> Ints:
+def _permuted(permute: Value, sent: Ints, devices: ModuleDevices) -> Ints:
     sources, targets = devices.pairs(permute.opcode, permute.instruction)
     received = np.zeros((devices.count, *sent.shape[1:]), np.int64)
     received[targets] = np.broadcast_to(sent, received.shape)[sources]

@@ -10,38 +10,29 @@ from typing import Self
 
 import numpy as np
 
-from podsim.chip import Chip, Cost, Matmul
-from podsim.chip.cost import roofline
-from podsim.chip.spec import Training
-from podsim.chip.tiles import round_up
-from podsim.workloads.hlo.arithmetic import literal
-from podsim.workloads.hlo.products import multiplied_in
-from podsim.workloads.hlo.shapes import HBM, Array
-from podsim.workloads.hlo.values import Value
+from podsim.chip import Chip, Cost, kernels
+from podsim.chip.kernels import ScoreBlock
+from podsim.workloads.hlo.analyse.arithmetic import literal
+from podsim.workloads.hlo.analyse.values import Value
+from podsim.workloads.hlo.cost.products import multiplied_in
+from podsim.workloads.hlo.parse.shapes import HBM, Array
 
-SCORE_OPS = 20  # Vector operations for each score. Fitted to the three splash kernels of a v5p profile.
 USUAL_BLOCK = 512  # For a kernel that does not state its own. MaxText's default.
 
 _SEQUENCE_MINOR = 2  # In splash attention's `QKVLayout`.
 _SPLASH = re.compile(r"splash_m[hq]a_(fwd|dq|dkv)")
 _FLASH = re.compile(r"^flash_attention|flash_attention[\w.=)-]*/pallas_call")
 _FLASH_BACKWARD = re.compile(r"flash_mha_bwd_(dq|dkv)")
-# How many of a pass's multiplies are as deep as the queries, and how many as deep as the values.
-_MULTIPLIES = {"fwd": (1, 1), "dq": (2, 1), "dkv": (2, 2), "fused": (3, 2)}
 
 
 @dataclass(frozen=True)
-class AttentionKernel:
-    """One pass over the scores of `heads` heads, each cut into a `grid` of blocks of `rows` by `columns`."""
+class AttentionCall:
+    """One pass over the scores of `heads` heads, each cut into a `grid` of blocks."""
 
     phase: str
     heads: int
     grid: tuple[int, int]
-    rows: int
-    columns: int
-    query_depth: int
-    value_depth: int
-    dtype: str
+    block: ScoreBlock
     hbm_bytes: int
     parts: int
     """How many independent parts it has, for a device's cores to share."""
@@ -52,26 +43,21 @@ class AttentionKernel:
         """The same with a mask that is "full", "causal", or a causal window of that many tokens."""
         if mask == "full":
             return replace(self, blocks=math.prod(self.grid))
-        queries, keys = self.grid[0] * self.rows, self.grid[1] * self.columns
+        rows, columns, *_ = self.block
+        queries, keys = self.grid[0] * rows, self.grid[1] * columns
         # Queries that are fewer than the keys are taken as the last ones.
-        firsts = np.arange(0, queries, self.rows) + max(0, keys - queries)
-        ends = np.minimum(np.ceil((firsts + self.rows) / self.columns), self.grid[1])
-        starts = np.clip((firsts - mask + 1) // self.columns, 0, ends) if isinstance(mask, int) else 0
+        firsts = np.arange(0, queries, rows) + max(0, keys - queries)
+        ends = np.minimum(np.ceil((firsts + rows) / columns), self.grid[1])
+        starts = np.clip((firsts - mask + 1) // columns, 0, ends) if isinstance(mask, int) else 0
         return replace(self, blocks=float(np.sum(ends - starts)))
 
-    def cost(self, chip: Chip, training: Training) -> Cost:
-        arrays, blocks = Cost(), max(1, round(self.heads * (self.blocks or 0)))
-        for count, depth in zip(_MULTIPLIES[self.phase], (self.query_depth, self.value_depth), strict=True):
-            arrays += Matmul(self.rows, depth, self.columns, self.dtype, blocks).on_arrays(chip) * count
-        operations = SCORE_OPS * blocks * self.rows * self.columns
-        # The multiplies and the softmax wait for each other, so the vector units do not overlap the arrays.
-        busy = arrays.mxu_seconds + operations / (chip.vector or math.inf)
-        busy *= round_up(self.parts, chip.cores) / self.parts
-        demand = Cost(flops=arrays.flops, mxu_seconds=busy, vector_ops=operations, hbm_bytes=self.hbm_bytes)
-        return roofline(chip, demand)
+    def cost(self, chip: Chip) -> Cost:
+        block, count = self.block, max(1, round(self.heads * (self.blocks or 0)))
+        demand = block.multiplies(chip, self.phase, count) + Cost(hbm_bytes=self.hbm_bytes)
+        return kernels.attention(chip, demand, count * block.rows * block.columns, count, self.parts)
 
 
-def attention(call: Value) -> AttentionKernel | None:
+def attention(call: Value) -> AttentionCall | None:
     """None if `call` is no such kernel."""
     name = f"{call.instruction.name} {call.instruction.op_name}"
     splash = _SPLASH.search(name)
@@ -89,15 +75,11 @@ def attention(call: Value) -> AttentionKernel | None:
     heads = floats[0].elements // (queries * depth)
     # Splash's backward kernels run heads and blocks in turn. Only the axes that `vmap` adds are parallel.
     sequences = math.prod(floats[0].dims[:-3])
-    kernel = AttentionKernel(
+    kernel = AttentionCall(
         "fused" if splash and phase == "dkv" and _gives_dq(call, floats[0]) else phase,
         heads,
         grid,
-        rows,
-        columns,
-        depth,
-        value_depth,
-        multiplied_in(floats[:3], call.instruction)[0],
+        ScoreBlock(rows, columns, depth, value_depth, multiplied_in(floats[:3], call.instruction)[0]),
         sum(each.array.stored for each in (*call.operands, *call.results) if each.array.space == HBM),
         parts=sequences if splash and phase != "fwd" else heads * grid[0],
     )
@@ -106,9 +88,9 @@ def attention(call: Value) -> AttentionKernel | None:
     return kernel.masked(mask) if (mask := _flash_mask(call)) else kernel
 
 
-def inherited_mask(kernel: AttentionKernel, others: Iterable[object]) -> str | None:
+def inherited_mask(kernel: AttentionCall, others: Iterable[object]) -> str | None:
     """A backward kernel has its forward kernel's mask. That is known if all forward kernels show the same."""
-    forward = [each for each in others if isinstance(each, AttentionKernel) and each.phase == "fwd"]
+    forward = [each for each in others if isinstance(each, AttentionCall) and each.phase == "fwd"]
     fitting = [mask for mask in ("full", "causal") if all(each.masked(mask) == each for each in forward)]
     return fitting[0] if kernel.phase != "fwd" and len(fitting) == 1 else None
 

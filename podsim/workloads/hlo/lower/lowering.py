@@ -8,27 +8,25 @@ import numpy as np
 
 from podsim.arrays import Bools
 from podsim.program import Program, Repeat, Work, walk
-from podsim.workloads.hlo.costs import Copies
-from podsim.workloads.hlo.devices import Devices
-from podsim.workloads.hlo.exchanges import Exchanges
-from podsim.workloads.hlo.figures import Figures
-from podsim.workloads.hlo.groups import spelling
-from podsim.workloads.hlo.integers import Integers
-from podsim.workloads.hlo.kernels import Kernel, fuse
-from podsim.workloads.hlo.local import LocalWork
-from podsim.workloads.hlo.names import display_name
-from podsim.workloads.hlo.pipelining import FETCHES, pipelined, stages
-from podsim.workloads.hlo.ragged import RaggedSizes
-from podsim.workloads.hlo.rewrites import rewrite
-from podsim.workloads.hlo.syntax import MALFORMED, Instruction, Module
-from podsim.workloads.hlo.tasks import Tasks
-from podsim.workloads.hlo.values import COLLECTIVES, Flat, Value
+from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.fusion import Kernel, fuse
+from podsim.workloads.hlo.analyse.integers import Integers
+from podsim.workloads.hlo.analyse.ragged import RaggedSizes
+from podsim.workloads.hlo.analyse.rewrites import rewrite
+from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
+from podsim.workloads.hlo.analyse.values import COLLECTIVES, Flat, Value
+from podsim.workloads.hlo.cost.fused import Copies
+from podsim.workloads.hlo.lower.exchanges import Exchanges
+from podsim.workloads.hlo.lower.local import LocalWork
+from podsim.workloads.hlo.lower.overlap import FETCHES, Tasks, pipelined, stages
+from podsim.workloads.hlo.parse.groups import spelling
+from podsim.workloads.hlo.parse.syntax import MALFORMED, Instruction, Module, display_name
 
 MOST_UNROLLED = 500_000
 """The most values, over all rounds, of a loop whose counter steers its branches."""
 
 
-class Choice(NamedTuple):
+class Decision(NamedTuple):
     """A loop's count or a conditional's branch, which is None if it could not be worked out."""
 
     table: str
@@ -36,11 +34,16 @@ class Choice(NamedTuple):
     outcome: Hashable
 
 
-class Lowering:
+class ModuleLowering:
     """Its methods take the `integers` of the current round, and the devices `active` in a branch."""
 
     def __init__(
-        self, module: Module, devices: Devices, figures: Figures, ragged: RaggedSizes, collective_matmul: bool
+        self,
+        module: Module,
+        devices: ModuleDevices,
+        figures: SuppliedFigures,
+        ragged: RaggedSizes,
+        collective_matmul: bool,
     ) -> None:
         self.module, self.devices, self.figures = module, devices, figures
         self.collective_matmul = collective_matmul
@@ -48,7 +51,7 @@ class Lowering:
         self.kernels: dict[Flat, list[Kernel]] = {}
         self.ahead: dict[Flat, int] = {}
         """For a loop's body, the bytes that it fetches a round ahead."""
-        self.choices: list[Choice] = []
+        self.decisions: list[Decision] = []
 
     def entry(self, entry: Flat) -> Program:
         for flat in entry.with_inner():
@@ -57,7 +60,7 @@ class Lowering:
             for kernel in self.kernels[flat]:
                 self.local.recognise(kernel.root)
         program = self._program(self.kernels[entry], Integers(self.devices), self.devices.all)
-        for table, instruction, outcome in self.choices:
+        for table, instruction, outcome in self.decisions:
             if outcome is None:
                 self.figures.require(table, instruction)
         return program
@@ -84,7 +87,7 @@ class Lowering:
         """Each device takes its own branch. Where a chip's two differ, the chip takes the longer."""
         taken, bodies = integers.branch(conditional), [call.flat for call in conditional.calls]
         outcome = None if taken is None else taken.tobytes()
-        self.choices.append(Choice("branches", conditional.instruction, outcome))
+        self.decisions.append(Decision("branches", conditional.instruction, outcome))
         if taken is None:
             return ()
 
@@ -102,8 +105,8 @@ class Lowering:
     def _loop(self, loop: Value, integers: Integers, active: Bools) -> Program:
         instruction, (condition, body) = loop.instruction, (call.flat for call in loop.calls)
         times = self.figures.find("trip_counts", instruction, integers.trip_count(loop))
-        self.choices.append(Choice("trip_counts", instruction, times))
-        test, first = self._program(self.kernels[condition], integers, active), len(self.choices)
+        self.decisions.append(Decision("trip_counts", instruction, times))
+        test, first = self._program(self.kernels[condition], integers, active), len(self.decisions)
         if times and times > 1 and not self.module.scheduled:
             rounds = self._pipelined(body, times, test, integers, active)
         else:
@@ -112,7 +115,7 @@ class Lowering:
         most_rounds = min(integers.most_rounds, MOST_UNROLLED // len(body.values))
         # A branch that the loop as a whole leaves open may follow from its counter.
         if times and times <= most_rounds and self._is_undecided(first):
-            del self.choices[first:]
+            del self.decisions[first:]
             rounds = self._unrolled(loop, times, test, integers, active)
         return rounds + test
 
@@ -132,17 +135,17 @@ class Lowering:
         known: dict[Hashable, Program] = {}
         rounds: list[Hashable] = []
         for now in integers.rounds(loop, times):
-            first = len(self.choices)
+            first = len(self.decisions)
             work = test + self._program(self.kernels[body], now, active)
             if self._is_undecided(first):
                 return ()
-            rounds.append(tuple(self.choices[first:]))
+            rounds.append(tuple(self.decisions[first:]))
             known.setdefault(rounds[-1], work)
         return tuple(Repeat(len(list(run)), known[key]) for key, run in groupby(rounds) if known[key])
 
     def _is_undecided(self, first: int) -> bool:
-        """Whether any count or branch since `choices[first]` could not be worked out."""
-        return any(choice.outcome is None for choice in self.choices[first:])
+        """Whether any count or branch since `decisions[first]` could not be worked out."""
+        return any(each.outcome is None for each in self.decisions[first:])
 
 
 def _queue(value: Value, transfers: Program) -> Hashable:

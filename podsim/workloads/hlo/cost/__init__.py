@@ -1,0 +1,1 @@
+"""What each kernel asks of a chip."""

@@ -1,0 +1,1 @@
+"""From kernels and collectives to a program. `section.py` is where a text starts."""

@@ -1,0 +1,1 @@
+"""From HLO text to instructions, their shapes and their groups."""
