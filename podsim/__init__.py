@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from podsim.result import Result as Result
     from podsim.scenario.scenario import Scenario as Scenario
     from podsim.studies.bandwidth import bandwidth as bandwidth
-    from podsim.studies.calibrate import calibrate as calibrate
+    from podsim.studies.calibration.calibrate import calibrate as calibrate
     from podsim.studies.compare import compare as compare
     from podsim.studies.plan import plan as plan
     from podsim.studies.sweep import sweep as sweep
     from podsim.studies.traffic import traffic as traffic
-    from podsim.studies.validate import validate as validate
+    from podsim.studies.calibration.validate import validate as validate
     from podsim.workloads.hlo.capture import from_jax as from_jax
 
 # Each name is imported on first use, so that `podsim --help` starts at once.
@@ -28,7 +28,7 @@ _HOMES = {
     "Result": "result",
     "Scenario": "scenario.scenario",
     "bandwidth": "studies.bandwidth",
-    "calibrate": "studies.calibrate",
+    "calibrate": "studies.calibration.calibrate",
     "compare": "studies.compare",
     "from_jax": "workloads.hlo.capture",
     "goodput": "fleet",
@@ -40,7 +40,7 @@ _HOMES = {
     "sweep": "studies.sweep",
     "to_chakra": "api",
     "traffic": "studies.traffic",
-    "validate": "studies.validate",
+    "validate": "studies.calibration.validate",
 }
 __all__ = list(_HOMES)
 

@@ -52,7 +52,6 @@ def attention(chip: Chip, demand: Cost, scores: float, blocks: float, parts: int
     """
     softmax = SCORE_OPS * scores / (chip.vector or math.inf)
     busy = (demand.mxu_seconds + softmax + blocks * chip.grid_step / chip.cores) / chip.training.attention
-
     if parts:
         busy *= round_up(parts, chip.cores) / parts
     return roofline(chip, replace(demand, mxu_seconds=busy, vector_ops=SCORE_OPS * scores))

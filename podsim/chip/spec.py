@@ -91,7 +91,11 @@ class Ici(Model):
     efficiency: Fraction = 1.0
     latency: Seconds = 1e-6
     launch: Seconds = 0.0
-    """The fixed cost of each communication operation."""
+    """The fixed cost of each transfer inside a running program, as a scenario's are."""
+    lone_call: Seconds = 0.0
+    """What a transfer costs on top of that as a program of its own. Only measurements are timed so."""
+    in_order: StrictBool = False
+    """Whether sends and permutes that leave a chip by the same link go in the order of their issue."""
     step: Seconds = 0.0
     """What each step of a collective costs in software, on top of the links' latency."""
     small_slice_efficiency: Fraction = 1.0
@@ -122,7 +126,7 @@ class Dcn(Model):
 
 
 class Host(Model):
-    """The machine that a few chips share. Both rates are per chip."""
+    """The machine that a few chips share. Both rates are per chip, and hold in each direction at once."""
 
     chips: Count = 4
     pcie: Rate | None = None
@@ -175,6 +179,8 @@ class ServingLosses(Model):
     """The share at which the weights of routed experts are read."""
     routing: Seconds = 0.0
     """The fixed cost of each pick that a layer's router makes for a token."""
+    server: Seconds = 0.0
+    """The time that a server adds to each step, as it schedules requests and samples tokens."""
 
 
 class Chip(Extensible):
@@ -192,6 +198,8 @@ class Chip(Extensible):
     """How many devices JAX sees. Each has its own share of the cores, arrays and HBM."""
     device_link: Rate | None = None
     """Bytes a second from one of its devices to the other. If absent, as fast as a device's HBM."""
+    device_step: Seconds = 0.0
+    """The fixed cost of each phase in which its devices work on what the other has sent."""
     mxu: Mxu
     vector: Throughput | None = None
     """Operations a second on the vector units. If absent, they keep up with HBM."""

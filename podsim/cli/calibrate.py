@@ -21,7 +21,7 @@ def calibrate(
     out
         A YAML file to write the fitted chip in.
     """
-    from podsim.studies import calibrate as study
+    from podsim.studies.calibration import calibrate as study
 
     if out:
         study.output(out).check()

@@ -7,7 +7,7 @@ from podsim.cli.output import Flag, JsonFlag, print_json, print_tables, progress
 from podsim.results.tables import Column, Table, heading, table
 
 if TYPE_CHECKING:
-    from podsim.studies.validate import Validation
+    from podsim.studies.calibration.validate import Validation
 
 SIZES = {"median": "median size", "worst_grade_a": "worst of grade A", "worst": "worst"}
 
@@ -31,7 +31,7 @@ def validate(
     plot
         Save predicted against measured as an image.
     """
-    from podsim.studies import validate as study
+    from podsim.studies.calibration import validate as study
 
     if plot:
         from podsim.plots import style

@@ -31,6 +31,8 @@ _THREADS = {
     "host": "host",
     LINKS: "communication",
     "cpu": "CPU",
+    "offload": "PCIe out",
+    "reload": "PCIe in",
 }
 _ARGUMENTS = ("size_bytes", "over", "algorithm", "binds")
 _LANES = 10_000  # Thread numbers set aside for each unit.

@@ -38,6 +38,8 @@ _LANES = {
     "tensorcore": _Lane("TensorCore", style.BLUE, "white"),
     "sparsecore": _Lane("SparseCore", style.GREEN, "white"),
     "host": _Lane("host", style.PURPLE),
+    "offload": _Lane("PCIe out", style.PURPLE),
+    "reload": _Lane("PCIe in", style.PURPLE),
     "cpu": _Lane("CPU", style.SKY),
     LINKS: _Lane("communication, hidden", "#F6D58C"),
     _EXPOSED: _Lane("communication, exposed", "#EE8434"),

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from podsim.arrays import Floats, Ints
 from podsim.inputs.errors import Key
 
-Unit = Literal["tensorcore", "sparsecore", "host", "cpu"]
-"""Each does one piece of work at a time. A host is shared by its chips, and a CPU thread serves just one."""
+Unit = Literal["tensorcore", "sparsecore", "host", "cpu", "offload", "reload"]
+"""Each does one piece of work at a time. A host is shared by its chips, and a CPU thread serves just one.
+`offload` and `reload` are the two directions of a chip's PCIe link."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

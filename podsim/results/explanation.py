@@ -33,6 +33,7 @@ _WORDS = {
     "SparseCore": "the SparseCores",
     "host": "the hosts",
     "CPU": "the CPU",
+    "PCIe": "PCIe",
 }
 
 

@@ -18,7 +18,7 @@ BUFFERS, OFFERED = "buffers", "offered load"
 OTHER_LINKS = "other links"
 
 _BINDS = {"mxu": ARRAYS, "vector": VECTOR, "hbm": HBM, "vmem": HBM, "launch": LATENCY}
-_UNITS = {"sparsecore": "SparseCore", "host": "host", "cpu": "CPU"}
+_UNITS = {"sparsecore": "SparseCore", "host": "host", "cpu": "CPU", "offload": "PCIe", "reload": "PCIe"}
 _MEMORY_BOUND = 0.8  # Work that does not say what bounds it is bound by HBM if its bytes take this share.
 _ROUNDING = 1e-3  # Shards are timed a little padded, and the ends of a stretch are a few hops apart.
 _NOTABLE_WAIT = 0.05  # As a share of the transfer that is waited for.

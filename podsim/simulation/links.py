@@ -1,6 +1,7 @@
 """The SimPy process that drives the link model."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,11 +12,14 @@ from podsim.clock import MAX_SECONDS, NEVER, TICKS
 from podsim.fabric import Fabric
 from podsim.fabric.seam import Explaining, Holds
 from podsim.fabric.usage import Usage
-from podsim.network.traffic import Traffic
 from podsim.simulation.binding import Binding, Bound
 from podsim.simulation.events import Clock, Process, Signal
 from podsim.simulation.history import HoldTable
 from podsim.simulation.log import Entry, Log
+
+Twins = Mapping[int, int]
+"""For each member of a chip that has two, the other."""
+ONE_EACH: Twins = {}
 
 
 @dataclass(eq=False)
@@ -25,8 +29,14 @@ class Running:
     entry: Entry
     bound: Bound
     unfinished: int
+    twins: Twins
     number: int | None = None
     signals: dict[int, Signal] = field(default_factory=dict)
+    """By member."""
+    waited: dict[int, int] = field(default_factory=dict)
+    """The ticks for which some members stood behind earlier messages, before they could start."""
+    early: set[int] = field(default_factory=set)
+    """The members that ended before their twins."""
 
 
 class Links:
@@ -38,8 +48,7 @@ class Links:
         self.numbered: dict[int, Running] = {}
         self.joining: dict[tuple[Running, int], list[int]] = defaultdict(list)
         self.driving = False
-        self.closed: list[tuple[int, Traffic]] = []
-        """The span and the traffic of each run that is over."""
+        self.closed: list[Running] = []
 
     @cached_property
     def fabric(self) -> Fabric:
@@ -47,16 +56,18 @@ class Links:
         hbm_rate = chip.hbm.rate if chip and binding.shares_hbm else None
         return binding.model.start(binding.symmetry, hbm_rate, self.env.report)
 
-    def join(self, entry: Entry, bound: Bound, rank: int, time: int) -> Signal:
-        """Start a chip's part in some traffic at `time`. The event marks the end of that part."""
+    def join(self, entry: Entry, bound: Bound, member: int, time: int, twins: Twins = ONE_EACH) -> Signal:
+        """Start a member's part in some traffic at `time`, or now if that is past. The event marks its end."""
         running = self.running.get(entry)
         if running is None:
-            running = self.running[entry] = Running(entry, bound, len(bound.ranks))
+            running = self.running[entry] = Running(entry, bound, len(bound.ranks), twins)
         if not self.driving:
             self.driving = True
             self.env.process(self._drive())
-        self.joining[running, time].append(bound.member_of[rank])
-        signal = running.signals[rank] = Signal(self.env)
+        if time < self.env.now:
+            running.waited[member], time = self.env.now - time, self.env.now
+        self.joining[running, time].append(member)
+        signal = running.signals[member] = Signal(self.env)
         return signal
 
     def usage(self) -> Usage:
@@ -66,20 +77,29 @@ class Links:
         if not (self.closed and isinstance(self.fabric, Explaining)):
             return None
         holds, symmetry = self.fabric.holds(), self.binding.symmetry
-        spans, members = zip(*((span, traffic.chips) for span, traffic in self.closed), strict=True)
-        counts, ranks = np.array(list(map(len, members))), symmetry.chips[np.concatenate(members)]
+        ranks = np.concatenate([run.bound.ranks for run in self.closed])
+        counts = np.array([len(run.bound.ranks) for run in self.closed])
+        firsts, waited, is_last = starts_of(counts)[:-1], np.zeros(len(ranks)), np.ones(len(ranks), bool)
+        for first, run in zip(firsts.tolist(), self.closed, strict=True):
+            for member, ticks in run.waited.items():
+                waited[first + member] = ticks
+            for member in run.early:
+                is_last[first + member] = False
+        leaders = firsts.repeat(counts) + holds.leader
         holds = holds._replace(
-            leader=ranks[starts_of(counts)[:-1].repeat(counts) + holds.leader].astype(np.int32),
+            leader=ranks[leaders].astype(np.int32),
             link=np.where(holds.link == NONE, NONE, symmetry.links[holds.link]).astype(np.int32),
+            on_links=(holds.on_links + waited[leaders]).astype(holds.on_links.dtype),
         )
-        keys = np.repeat(spans, counts) * symmetry.topology.chips + ranks
-        order = np.argsort(keys, kind="stable")
+        keys = np.repeat([run.entry.index for run in self.closed], counts) * symmetry.topology.chips + ranks
+        order = np.flatnonzero(is_last)[np.argsort(keys[is_last], kind="stable")]
         return HoldTable(keys[order], Holds._make(column[order] for column in holds), symmetry.representative)
 
     @property
     def tolerance(self) -> float:
         """That which was used."""
-        return self.binding.model.dense_tolerance if any(traffic.hubs for _, traffic in self.closed) else 0.0
+        is_dense = any(run.bound.traffic.hubs for run in self.closed)
+        return self.binding.model.dense_tolerance if is_dense else 0.0
 
     def _drive(self) -> Process:
         env, fabric = self.env, self.fabric
@@ -112,12 +132,15 @@ class Links:
         finished.sort(key=lambda each: (self.numbered[each[0]].entry.index, each[1]))
         for number, member in finished:
             running = self.numbered[number]
-            rank = running.bound.ranks[member]
-            self.log.end(running.entry, rank, self.env.now)
+            twin = running.twins.get(member)
+            if twin is None or twin in running.early:
+                self.log.end(running.entry, running.bound.ranks[member], self.env.now)
+            else:
+                running.early.add(member)
             running.unfinished -= 1
             if not running.unfinished:
                 self.fabric.close(number)
-                self.closed.append((running.entry.index, running.bound.traffic))
+                self.closed.append(running)
                 del self.numbered[number], self.running[running.entry]
-            running.signals.pop(rank).fire()
+            running.signals.pop(member).fire()
         self.env.report(self.env.now)

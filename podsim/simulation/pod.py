@@ -12,6 +12,7 @@ from podsim.network.symmetry import Symmetry
 from podsim.program import Barrier, Node, Parallel, Program, Transfer, chips_of
 from podsim.simulation.binding import Binding
 from podsim.simulation.branches import Branches
+from podsim.simulation.departures import Departures
 from podsim.simulation.events import Clock
 from podsim.simulation.links import Links
 from podsim.simulation.log import Log, Scope
@@ -31,6 +32,7 @@ class Pod:
         self.never = self.env.event()
         self.log = Log(binding, branches)
         self.links = Links(self.env, self.log, binding)
+        self.departures = Departures(self.links)
         self.units = Units(self.env, self.log, binding, self.links)
         self.loops = Loops(self.env, self.log)
         self.meetings: dict[Barrier, tuple[int, simpy.Event]] = {}
@@ -46,7 +48,9 @@ class Pod:
     def transfer(self, transfer: Transfer, rank: int, scope: Scope) -> simpy.Event:
         entry = self.log.begin(transfer, rank, self.env.now, scope)
         if bound := self.binding.of(transfer):
-            return self.links.join(entry, bound, rank, self.env.now + self.launch)
+            if self.departures.queues(transfer):
+                return self.departures.join(entry, bound, rank, self.env.now + self.launch)
+            return self.links.join(entry, bound, bound.member_of[rank], self.env.now + self.launch)
         self.log.end(entry, rank, self.env.now)
         return self.env.alarm(self.env.now)
 

@@ -151,7 +151,7 @@ def _most_work(visits: list[Visit], binding: Binding) -> float:
 def _stuck(pod: Pod, ends: dict[int, int]) -> str:
     faults = []
     for running in list(pod.links.running.values())[:3]:
-        op, waiting = running.entry.op, list(running.signals)
+        op, waiting = running.entry.op, [running.bound.ranks[member] for member in running.signals]
         absent = [rank for rank in running.bound.ranks if rank not in running.entry.starts]
         fault = f"{show_ranks(absent)} never joined the {op.kind}"
         if op.name != op.kind:

@@ -45,7 +45,7 @@ class Units:
         bound = self.binding.of(work)
         if bound and rank in bound.member_of:
             self.waiting[unit] = deque()
-            signal = self.links.join(entry, bound, rank, start)
+            signal = self.links.join(entry, bound, bound.member_of[rank], start)
             signal.callbacks.append(partial(self._start_waiting, unit))
             return signal
         ticks = self.binding.duration(work)

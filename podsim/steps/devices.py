@@ -81,9 +81,10 @@ class WithinChips(GroupTransfer):
 
     @classmethod
     def time_of(cls, chip: Chip, kind: str, size: int) -> float:
-        sent = size * (1 - 1 / chip.devices) * (2 if kind == "all_reduce" else 1)
-        launch = chip.ici.launch if chip.ici else chip.launch
-        return launch + sent / (chip.device_link or chip.device.hbm.rate)
+        phases = 2 if kind == "all_reduce" else 1
+        sending = phases * size * (1 - 1 / chip.devices) / (chip.device_link or chip.device.hbm.rate)
+        only_writes = kind in ("all_gather", "broadcast")  # Into the other's memory, which need do nothing.
+        return chip.launch + sending + (0 if only_writes else phases * chip.device_step)
 
     @property
     def key(self) -> Hashable:

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import podsim
-from podsim.studies.calibration import ANY_CHIP, PRIORS, Calibration
-from podsim.studies.measured_rows import operation_rows, serving_rows, training_rows
+from podsim.studies.calibration.fit import ANY_CHIP, PRIORS, Calibration
+from podsim.studies.calibration.rows import operation_rows, serving_rows, training_rows
 
 
 @pytest.fixture(scope="module")

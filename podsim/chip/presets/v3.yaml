@@ -10,30 +10,33 @@ name: v3
 cores: 2               # jax
 cores_in_name: true    # cloud
 devices: 2             # jax
+device_step: 3.04 us   # common
 mxu:
   count: 4             # jax
   side: 128            # jax
   peak: 123 TFLOP/s    # isca23
   formats: {bf16: 1, fp32: 0.16667}  # isca23; fp32 is an estimate: six bf16 passes
-  efficiency: 0.935    # common
+  efficiency: 0.924    # common
 vector: 3.8 TOP/s      # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 16 MiB           # jax
-launch: 1.6 us         # common
-ramp: 6.5 us           # common
+launch: 1.55 us        # common
+ramp: 7.13 us          # common
 grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 32 GiB         # isca23
   usable: 0.9675       # xla: 15.48 of each device's 16 GiB
   bandwidth: 900 GB/s  # isca23
-  efficiency: 0.861    # common
+  efficiency: 0.838    # common
 ici:
   bandwidth: 70 GB/s   # micro
-  efficiency: 0.865    # common
+  efficiency: 0.87     # common
   latency: 1 us        # book
-  launch: 6.3 us       # common
-  step: 0.84 us        # common
-  small_slice_efficiency: 0.71  # common
-  adding_passes: 3.48  # common
+  launch: 1.82 us      # common
+  lone_call: 4.24 us   # common
+  in_order: true       # estimate: as v4
+  step: 1.29 us        # common
+  small_slice_efficiency: 0.768  # common
+  adding_passes: 3.42  # common
   wrap: full_pod       # estimate for slices below a pod
   axes: 2
   pod_chips: 1024      # cloud
@@ -51,6 +54,7 @@ training:
   experts: 0.79        # common
   sorting: 0.229       # common
 serving:
-  cache: 1             # common
+  cache: 1             # estimate: as v4
   experts: 0.914       # common
   routing: 18 us       # common
+  server: 0 ms         # the same

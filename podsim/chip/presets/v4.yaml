@@ -6,7 +6,8 @@
 #   xla: the limit that XLA's out-of-memory messages give
 #   book: jax-ml/scaling-book
 #   maxtext: AI-Hypercomputer/maxtext, accelerator_to_spec_map.py
-#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/measurements
+#   ayaka: ayaka14732/tpu-v4-latency-numbers@35809bf, results/04_remote.md, and ayaka14732/pallas-tpu-tutorial@ff8867c
+#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/calibration/measurements
 #   common: by the same fit, as what all the measured chips have in common
 name: v4
 cores: 2                # jax
@@ -16,34 +17,36 @@ mxu:
   side: 128             # jax
   peak: 275 TFLOP/s     # isca23
   formats: {bf16: 1, int8: 1, fp32: 0.16667}  # isca23; fp32 is an estimate: six bf16 passes
-  efficiency: 0.935     # common
+  efficiency: 0.924     # common
 vector: 4.3 TOP/s       # estimate: 2 cores x 8x128 lanes x 2 ALUs x 1.05 GHz
 vmem: 16 MiB            # jax
-launch: 1.6 us          # common
-ramp: 6.5 us            # common
+launch: 1.55 us         # common
+ramp: 7.13 us           # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 32 GiB          # isca23
   usable: 0.9609375     # xla: 30.75 of 32 GiB
   bandwidth: 1200 GB/s  # isca23
-  efficiency: 0.861     # common
+  efficiency: 0.838     # common
 ici:
   bandwidth: 50 GB/s    # micro
-  efficiency: 0.864     # fitted
-  latency: 1 us         # book
-  launch: 6.7 us        # fitted
-  step: 2.92 us         # fitted
-  small_slice_efficiency: 0.685  # fitted
-  adding_passes: 3.48   # common
+  efficiency: 0.871     # fitted
+  latency: 0.46 us      # ayaka
+  launch: 1.94 us       # fitted
+  lone_call: 4.24 us    # common
+  in_order: true        # ayaka
+  step: 3.25 us         # fitted
+  small_slice_efficiency: 0.832  # fitted
+  adding_passes: 3.42   # common
   wrap: cubes           # maxtext
   axes: 3
   pod_chips: 4096       # cloud
   twist: true           # cloud
 dcn:                    # only v7x has been measured
   efficiency: 0.891     # common
-  two_way_efficiency: 0.902  # common
-  ramp: 16.7 ms         # common
-  reduction: 4.8 GB/s   # common
+  two_way_efficiency: 0.901  # common
+  ramp: 16.6 ms         # common
+  reduction: 4.79 GB/s  # common
   congestion: 0.33      # common
 host:
   chips: 4              # cloud
@@ -62,6 +65,7 @@ training:
   experts: 0.786        # estimate: as v5p
   sorting: 0.22         # estimate: as v5p
 serving:
-  cache: 0.999          # fitted
+  cache: 1              # measured in a plain loop, with a contiguous cache
   experts: 0.914        # common
   routing: 18 us        # common
+  server: 0 ms          # the same

@@ -5,7 +5,7 @@
 #   xla: the limit that XLA's out-of-memory messages give
 #   book: jax-ml/scaling-book
 #   maxtext: AI-Hypercomputer/maxtext, accelerator_to_spec_map.py
-#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/measurements
+#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/calibration/measurements
 #   common: by the same fit, as what all the measured chips have in common
 name: v5e
 cores: 1               # jax
@@ -15,34 +15,36 @@ mxu:
   side: 128            # jax
   peak: 197 TFLOP/s    # cloud
   formats: {bf16: 1, int8: 2, fp32: 0.16667}  # cloud; fp32 is an estimate: six bf16 passes
-  efficiency: 0.941    # fitted
+  efficiency: 0.937    # fitted
 vector: 6.1 TOP/s      # estimate: 8x128 lanes x 4 ALUs x 1.5 GHz
 vmem: 128 MiB          # jax
-launch: 1.6 us         # common
-ramp: 6.5 us           # common
+launch: 1.55 us        # common
+ramp: 7.13 us          # common
 grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 16 GiB         # cloud
   usable: 0.984375     # xla: 15.75 of 16 GiB
   bandwidth: 819 GB/s  # cloud
-  efficiency: 0.861    # common
+  efficiency: 0.838    # fitted
 ici:
   bandwidth: 50 GB/s   # micro
-  efficiency: 0.843    # fitted
+  efficiency: 0.844    # fitted
   latency: 1 us        # book
-  launch: 6.8 us       # fitted
+  launch: 0.826 us     # fitted
+  lone_call: 6.09 us   # fitted
+  in_order: true       # estimate: as v4
   step: 0 us           # fitted
   small_slice_efficiency: 0.871  # fitted
-  adding_passes: 3.48  # common
+  adding_passes: 3.42  # common
   wrap: full_axis      # maxtext
   axes: 2
   pod_chips: 256       # cloud
   pod_side: 16
 dcn:                   # only v7x has been measured
   efficiency: 0.891    # common
-  two_way_efficiency: 0.902  # common
-  ramp: 16.7 ms        # common
-  reduction: 4.8 GB/s  # common
+  two_way_efficiency: 0.901  # common
+  ramp: 16.6 ms        # common
+  reduction: 4.79 GB/s  # common
   congestion: 0.33     # common
 host:
   chips: 8             # cloud
@@ -56,6 +58,7 @@ training:
   experts: 0.79        # common
   sorting: 0.229       # common
 serving:
-  cache: 1             # fitted
+  cache: 1             # measured in a plain loop, with a contiguous cache
   experts: 0.916       # fitted
   routing: 18 us       # common
+  server: 0 ms         # the same

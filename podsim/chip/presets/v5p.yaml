@@ -4,7 +4,7 @@
 #   jax: jax-ml/jax, jax/_src/tpu_info.py
 #   book: jax-ml/scaling-book
 #   maxtext: AI-Hypercomputer/maxtext, accelerator_to_spec_map.py
-#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/measurements
+#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/calibration/measurements
 #   common: by the same fit, as what all the measured chips have in common
 name: v5p
 cores: 2                # jax
@@ -14,34 +14,36 @@ mxu:
   side: 128             # jax
   peak: 459 TFLOP/s     # cloud
   formats: {bf16: 1, int8: 2, fp8: 1, fp32: 0.16667}  # cloud; fp32 is an estimate: six bf16 passes
-  efficiency: 0.935     # common
+  efficiency: 0.924     # common
 vector: 14 TOP/s        # estimate: 2 cores x 8x128 lanes x 4 ALUs x 1.75 GHz
 vmem: 64 MiB            # jax
-launch: 1.6 us          # common
-ramp: 6.5 us            # common
+launch: 1.55 us         # common
+ramp: 7.13 us           # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 96 GiB          # cloud
   usable: 0.9895833333  # cloud: 95 of 96 GiB
   bandwidth: 2765 GB/s  # cloud
-  efficiency: 0.861     # common
+  efficiency: 0.838     # common
 ici:
   bandwidth: 100 GB/s   # micro
-  efficiency: 0.884     # fitted
+  efficiency: 0.886     # fitted
   latency: 1 us         # book
-  launch: 4.2 us        # fitted
-  step: 0.54 us         # fitted
-  small_slice_efficiency: 0.592  # fitted
-  adding_passes: 3.48   # common
+  launch: 1.72 us       # fitted
+  lone_call: 2.77 us    # fitted
+  in_order: true        # estimate: as v4
+  step: 1.77 us         # fitted
+  small_slice_efficiency: 0.584  # fitted
+  adding_passes: 3.42   # common
   wrap: cubes           # maxtext
   axes: 3
   pod_chips: 8960       # cloud
   twist: true           # cloud
 dcn:                    # only v7x has been measured
   efficiency: 0.891     # common
-  two_way_efficiency: 0.902  # common
-  ramp: 16.7 ms         # common
-  reduction: 4.8 GB/s   # common
+  two_way_efficiency: 0.901  # common
+  ramp: 16.6 ms         # common
+  reduction: 4.79 GB/s  # common
   congestion: 0.33      # common
 host:
   chips: 4              # cloud
@@ -64,3 +66,4 @@ serving:
   cache: 1              # common
   experts: 0.914        # common
   routing: 18 us        # common
+  server: 2 ms          # common

@@ -6,7 +6,8 @@
 #   book: jax-ml/scaling-book
 #   maxtext: AI-Hypercomputer/maxtext, accelerator_to_spec_map.py
 #   health: GoogleCloudPlatform/cluster-health-scanner@90211ec, tpu-collectives/thresholds.yaml
-#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/measurements
+#   xprof: openxla/xprof@01d85deb, xprof/convert/test_xplanes/tpu_inference_2.xplane.pb
+#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/calibration/measurements
 #   common: by the same fit, as what all the measured chips have in common
 name: v6e
 cores: 1                # jax
@@ -16,38 +17,40 @@ mxu:
   side: 256             # jax
   peak: 918 TFLOP/s     # cloud
   formats: {bf16: 1, int8: 2, fp8: 1, fp32: 0.16667}  # cloud; fp32 is an estimate: six bf16 passes
-  efficiency: 0.912     # fitted
+  efficiency: 0.911     # fitted
 vector: 29 TOP/s        # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 128 MiB           # jax
-launch: 1.6 us          # common
-ramp: 6.5 us            # common
+launch: 1.55 us         # common
+ramp: 7.13 us           # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 32 GiB          # cloud
   usable: 0.9765625     # xla: 31.25 of 32 GiB
   bandwidth: 1638 GB/s  # cloud
-  efficiency: 0.859     # fitted
+  efficiency: 0.817     # fitted
 ici:
   bandwidth: 100 GB/s   # micro
-  efficiency: 0.864     # fitted
+  efficiency: 0.874     # fitted
   latency: 1 us         # book
-  launch: 4.5 us        # fitted
-  step: 0.85 us         # fitted, but its rows hardly move it from the common figure
+  launch: 1.19 us       # fitted
+  lone_call: 3.6 us     # fitted
+  in_order: true        # estimate: as v4
+  step: 0.353 us        # fitted
   small_slice_efficiency: 1  # health: its pass marks leave no room for a loss
-  adding_passes: 3.48   # common
+  adding_passes: 3.42   # common
   wrap: full_axis       # maxtext
   axes: 2
   pod_chips: 256        # cloud
   pod_side: 16
 dcn:                    # only v7x has been measured
   efficiency: 0.891     # common
-  two_way_efficiency: 0.902  # common
-  ramp: 16.7 ms         # common
-  reduction: 4.8 GB/s   # common
+  two_way_efficiency: 0.901  # common
+  ramp: 16.6 ms         # common
+  reduction: 4.79 GB/s  # common
   congestion: 0.33      # common
 host:
   chips: 8              # cloud
-  pcie: 32 GB/s         # book
+  pcie: 27.7 GB/s       # xprof: 5 GiB in 194 ms; book gives 32 GB/s raw
   network: 12.5 GB/s    # book
   dram: {size: 1440 GiB, bandwidth: 400 GB/s, efficiency: 0.5}  # cloud; the rate is an estimate
 sparsecore:
@@ -67,3 +70,4 @@ serving:
   cache: 1              # common
   experts: 0.914        # common
   routing: 18 us        # common
+  server: 2 ms          # common

@@ -6,45 +6,48 @@
 #   book: jax-ml/scaling-book
 #   maxtext: AI-Hypercomputer/maxtext, accelerator_to_spec_map.py
 #   health: GoogleCloudPlatform/cluster-health-scanner@90211ec, tpu-collectives/thresholds.yaml
-#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/measurements
+#   fitted: by `podsim validate`, to this chip's rows in podsim/studies/calibration/measurements
 #   common: by the same fit, as what all the measured chips have in common
 name: v7x
 cores: 2                # jax
 cores_in_name: true     # cloud
 devices: 2              # jax
 device_link: 600 GB/s   # cloud: six times an ICI link
+device_step: 3.04 us    # common
 mxu:
   count: 4              # jax
   side: 256             # jax
   peak: 2307 TFLOP/s    # cloud
   formats: {bf16: 1, fp8: 2, fp32: 0.16667}  # cloud; fp32 is an estimate: six bf16 passes
-  efficiency: 0.913     # fitted
+  efficiency: 0.874     # fitted
 vector: 72 TOP/s        # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 64 MiB            # jax
-launch: 1.6 us          # common
-ramp: 6.5 us            # common
+launch: 1.55 us         # common
+ramp: 7.13 us           # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 192 GiB         # cloud
   usable: 0.9869791667  # xla: 94.75 of each device's 96 GiB
   bandwidth: 7380 GB/s  # cloud
-  efficiency: 0.862     # fitted
+  efficiency: 0.856     # fitted
 ici:
   bandwidth: 100 GB/s   # micro
-  efficiency: 0.867     # fitted
+  efficiency: 0.871     # fitted
   latency: 1 us         # book
-  launch: 10.4 us       # fitted
-  step: 1.24 us         # fitted
+  launch: 3.3 us        # fitted
+  lone_call: 5.14 us    # fitted
+  in_order: true        # estimate: as v4
+  step: 2.67 us         # fitted
   small_slice_efficiency: 1  # health: its pass marks leave no room for a loss
-  adding_passes: 3.48   # common
+  adding_passes: 3.42   # common
   wrap: cubes           # maxtext
   axes: 3
   pod_chips: 9216       # cloud
 dcn:                    # only v7x has been measured
   efficiency: 0.891     # common
-  two_way_efficiency: 0.902  # common
-  ramp: 16.7 ms         # common
-  reduction: 4.8 GB/s   # common
+  two_way_efficiency: 0.901  # common
+  ramp: 16.6 ms         # common
+  reduction: 4.79 GB/s  # common
   congestion: 0.33      # common
 host:
   chips: 4              # cloud
@@ -68,3 +71,4 @@ serving:
   cache: 1              # common
   experts: 0.914        # common
   routing: 18 us        # common
+  server: 2 ms          # common

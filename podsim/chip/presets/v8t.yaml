@@ -11,31 +11,33 @@ mxu:
   peak: 996.1 TFLOP/s   # jax
   # jax; fp4 is google's 12.6 PFLOP/s; fp32 is an estimate
   formats: {bf16: 1, int8: 1, fp8: 6.0003, int4: 12.0006, fp4: 12.64933, fp32: 0.16667}
-  efficiency: 0.913     # v7x
+  efficiency: 0.874     # v7x
 vector: 72 TOP/s        # v7x
 vmem: 128 MiB           # jax
-launch: 1.6 us          # v7x
-ramp: 6.5 us            # v7x
+launch: 1.55 us         # v7x
+ramp: 7.13 us           # v7x
 grid_step: 0.5 us       # v7x
 hbm:
   size: 216 GiB         # google's 216 GB, which jax gives as 231e9 bytes
   bandwidth: 6528 GB/s  # google
-  efficiency: 0.862     # v7x
+  efficiency: 0.856     # v7x
 ici:
   bandwidth: 200 GB/s   # estimate: twice v7x's, as press gives for 8i
-  efficiency: 0.867     # v7x
+  efficiency: 0.871     # v7x
   latency: 1 us         # v7x
-  launch: 10.4 us       # v7x
-  step: 1.24 us         # v7x
-  adding_passes: 3.48   # v7x
+  launch: 3.3 us        # v7x
+  lone_call: 5.14 us    # v7x
+  in_order: true        # estimate: as v4
+  step: 2.67 us         # v7x
+  adding_passes: 3.42   # v7x
   wrap: cubes           # v7x
   axes: 3               # google
   pod_chips: 9600       # google
 dcn:
   efficiency: 0.891     # v7x
-  two_way_efficiency: 0.902  # v7x
-  ramp: 16.7 ms         # v7x
-  reduction: 4.8 GB/s   # v7x
+  two_way_efficiency: 0.901  # v7x
+  ramp: 16.6 ms         # v7x
+  reduction: 4.79 GB/s  # v7x
   congestion: 0.33      # v7x
 host:
   chips: 4              # v7x
@@ -59,3 +61,4 @@ serving:
   cache: 1              # v7x
   experts: 0.914        # v7x
   routing: 18 us        # v7x
+  server: 2 ms          # v7x

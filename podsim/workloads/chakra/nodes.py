@@ -129,7 +129,7 @@ class _Drafter:
         if not (flops or size):  # Only its time is known, so it gets the operations that take as long.
             flops = seconds * (self.topology.chip.peak() if self.topology.chip else NOMINAL_PEAK)
         attributes = {
-            "is_cpu_op": work.unit in ("host", "cpu"),
+            "is_cpu_op": work.unit not in ("tensorcore", "sparsecore"),
             "num_ops": min(max(1, round(flops)), MAX_NUMBER - 1),
             "tensor_size": max(1, round(size)),
             EXACT_TIME: round(ticks),

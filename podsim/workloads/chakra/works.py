@@ -37,7 +37,7 @@ def demand(trace: Trace, node: TraceNode, context: Context) -> Demand:
     flops, size = given.get("num_ops", 0), given.get("tensor_size", 0)
     try:
         if node.type in _MEMORY and size:
-            return Demand("host", host_seconds(context, size))
+            return Demand("reload" if node.type == NodeType.LOAD else "offload", host_seconds(context, size))
         if unit == "tensorcore" and (flops or size):
             chip = context.chip
             cost = Cost(mxu_seconds=flops / (chip.peak() * chip.mxu.efficiency), hbm_bytes=size)

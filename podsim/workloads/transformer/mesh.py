@@ -60,9 +60,10 @@ class Mesh:
             ),
         )
 
-    def offload(self, size: int) -> Program:
+    def offload(self, size: int, back: bool) -> Program:
         with at("offload"):
-            return host_copy(replace(self.context, chips=self._chips), size * self.per_chip, "offload")
+            context = replace(self.context, chips=self._chips)
+            return host_copy(context, size * self.per_chip, "offload", "reload" if back else "offload")
 
     def collective(self, kind: Kind, size: float, over: Sequence[str], name: str) -> Program:
         if not size or self.layout.size(*over) == 1:

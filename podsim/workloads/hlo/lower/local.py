@@ -107,8 +107,8 @@ class LocalWork:
             described = [library.totals(value, *figure)]
         elif moved is not None:
             context = replace(self.devices.context, chips=self.devices.chips_of(active))
-            kind = "offload" if leaves_device(value) else "reload"
-            return host_copy(context, moved * self.devices.per_chip, name, kind)
+            size = moved * self.devices.per_chip
+            return host_copy(context, size, name, "offload" if leaves_device(value) else "reload")
         elif isinstance(described[0], AttentionCall) and described[0].blocks is None:
             described = [self._masked(value, described[0])]
         costs = {each: each.cost(self.costs.chip) for each in set(described)}

@@ -115,6 +115,11 @@ class ServingCosts:
         vocab = ceil_div(job.model.vocab, job.layout.size(*job.head_axes))
         return self._multiply(job.sequences, Multiply("logits", job.model.hidden, vocab), reads=1)
 
+    def server(self) -> float:
+        """The seconds for which the chips wait on the server in each step."""
+        given = self.job.settings.server_time
+        return self.job.device.serving.server if given is None else given
+
     def _attention_to_cache(self, layer: Layer) -> Cost:
         """For one token of each sequence."""
         job, attention, length = self.job, layer.attention, self.job.settings.length
@@ -124,7 +129,8 @@ class ServingCosts:
         else:
             demand = self._reading_cache(layer, attention)
         cost = roofline(job.device, demand * job.cache_share(layer))
-        return replace(cost, seconds=cost.seconds / job.device.serving.cache)
+        share = getattr(job.settings, "cache_efficiency", None) or job.device.serving.cache
+        return replace(cost, seconds=cost.seconds + cost.hbm_seconds * (1 / share - 1))
 
     def _reading_cache(self, layer: Layer, attention: SoftmaxAttention | LatentAttention) -> Cost:
         """One sequence's demand. The heads that share a cached head are the rows of its multiplies."""

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from podsim.chip import Chip, Dtype, number_format
 from podsim.chip.tiles import ceil_div
-from podsim.inputs.schema import Word
+from podsim.inputs.schema import Seconds, Word
 from podsim.workloads.transformer.architecture import Architecture, Layer
 from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, widths
@@ -27,6 +27,8 @@ class ServingSettings(ModelStep):
     cache_dtype: Dtype = "bf16"
     cache_sharding: Annotated[Literal["auto", "heads", "batch"], Word] = "auto"
     dispatch: Annotated[Literal["auto", "all_to_all", "replicated"], Word] = "auto"
+    server_time: Seconds | None = None
+    """In place of the chip's `serving.server`."""
 
     @property
     def length(self) -> int:

@@ -33,7 +33,9 @@ class Half(NamedTuple):
 def lower(mesh: Mesh, job: ServingJob) -> Program:
     lowering = Lowering(mesh, job)
     layer = cache(lowering.layer)
-    return in_a_row([*map(layer, job.blocks), lowering.head()], mesh.context)
+    step = in_a_row([*map(layer, job.blocks), lowering.head()], mesh.context)
+    server = Work(name="server", kind="server", unit="cpu", seconds=lowering.costs.server())
+    return (*step, server) if server.seconds else step
 
 
 @dataclass(frozen=True)

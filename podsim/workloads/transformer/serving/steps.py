@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from podsim.chip import number_format
 from podsim.inputs.errors import InputError, at
+from podsim.inputs.schema import Fraction
 from podsim.network import Topology
 from podsim.program import Program
 from podsim.steps.context import Context
@@ -63,6 +64,8 @@ class Decode(Serving):
 
     kind = "decode"
     context_length: Length
+    cache_efficiency: Fraction | None = None
+    """In place of the chip's `serving.cache`."""
 
     @property
     def length(self) -> int:

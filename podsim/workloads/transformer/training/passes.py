@@ -58,7 +58,7 @@ class Passes:
             + self._layer(part, Pass.recompute(job))
             + self._layer(part, BACKWARD),
             self._reductions("layer", *weights, with_sums=with_sums),
-            self._offload(part),
+            self._offload(part, back=True),
         )
 
     def _layer(self, block: Block, way: Pass) -> Program:
@@ -149,5 +149,5 @@ class Passes:
             + reduce("all_reduce", BF16 * own if with_sums else 0, ["data"], f"{name} gradient sums")
         )
 
-    def _offload(self, block: Block) -> Program:
-        return self.mesh.offload(self.job.activation_bytes(self.job.offloaded, block))
+    def _offload(self, block: Block, back: bool = False) -> Program:
+        return self.mesh.offload(self.job.activation_bytes(self.job.offloaded, block), back)

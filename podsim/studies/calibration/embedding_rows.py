@@ -5,7 +5,7 @@ step takes between no time and that of a training step, which bounds the trainin
 """
 
 from podsim.chip import preset
-from podsim.studies.measurement import Measurement, read_measurements
+from podsim.studies.calibration.measurement import Measurement, read_measurements
 
 # The runs' `--vocab_sizes_embed`, largest first, and their layers.
 TABLE_ROWS = (
@@ -40,6 +40,7 @@ def _row(cells: dict[str, str]) -> Measurement:
         measured_s=float(cells["block_s"]) / training,
         lower_bound_s=float(cells["block_s"]) / (training + evaluation),
         parameters=(),
+        work="embedding",
         source=cells["source"],
         note=NOTE,
         grade="B",

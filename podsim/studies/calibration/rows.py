@@ -4,8 +4,10 @@ The published measurements and a user's own have the same columns. Any but `COLU
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from textwrap import shorten
 from typing import Any
 
 from podsim.api import make_topology
@@ -14,11 +16,12 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import choose
 from podsim.inputs.units import SIZE, TIME, show_size
 from podsim.network import SLICE, Topology
-from podsim.studies.measurement import TRUST, Measurement, read_measurements
+from podsim.results.trust import transfer_kind
+from podsim.studies.calibration.measurement import LONE_CALL, TRUST, Measurement, read_measurements
 from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.config import ModelConfig
 
-_ABOUT_THE_RUN = ("slice", "slices", "axes", "step", "settings", "calls", "measured_s", "timed_on")
+_ABOUT_THE_RUN = ("slice", "slices", "axes", "step", "settings", "calls", "messages", "measured_s", "timed_on")
 COLUMNS = (*_ABOUT_THE_RUN, "id", "family", "source", "grade", "fitted", "note")
 DISPATCH = 120e-6  # What a call timed from the host takes beyond its time on the device.
 STEP_DOUBT = 2  # How many times further from a simple model a whole step may be than one operation.
@@ -26,6 +29,8 @@ GROUPED_DOUBT = 5  # The same for one with grouped multiplies, which moves by 15
 
 KERNEL = ("mxu.efficiency", "hbm.efficiency", "launch", "ramp")
 MESSAGE = ("ici.efficiency", "ici.launch")
+WITHIN_CHIP = ("device_step",)
+SERVER = ("serving.cache", "serving.server")
 COLLECTIVE = (*MESSAGE, "ici.step", "ici.adding_passes")
 BETWEEN_SLICES = ("dcn.efficiency", "dcn.two_way_efficiency", "dcn.ramp", "dcn.reduction", "dcn.congestion")
 # On later chips, the pass marks of Google's health check leave no room for a loss on small slices.
@@ -45,20 +50,24 @@ def operation_rows() -> list[Measurement]:
 
 
 def training_rows() -> list[Measurement]:
-    return _by_family("training_steps.csv")
+    return _weighted(list(map(measurement, read_measurements("training_steps.csv"))))
 
 
 def serving_rows() -> list[Measurement]:
-    return _by_family("serving_steps.csv")
+    """The first table's steps ran in a plain loop over a contiguous cache, so they say nothing of servers."""
+    plain, served = (map(measurement, read_measurements(f"{name}_steps.csv")) for name in ("serving", "served"))
+    rows = [
+        row._replace(parameters=tuple(name for name in row.parameters if name not in SERVER)) for row in plain
+    ]
+    return _weighted([*rows, *(row._replace(work="served") for row in served)])
 
 
-def _by_family(name: str) -> list[Measurement]:
-    """A family's rows on one chip share their kernels, and so their error. Together they weigh as one row."""
-    rows = list(map(measurement, read_measurements(name)))
-    alike = Counter((row.family, row.chip.name) for row in rows)
+def _weighted(rows: list[Measurement]) -> list[Measurement]:
+    """An origin's steps on one chip share their kernels, and so their error. Together they weigh as one row."""
+    alike = Counter((row.origin, row.chip.name) for row in rows)
     doubts = [GROUPED_DOUBT if "training.experts" in row.parameters else STEP_DOUBT for row in rows]
     return [
-        row._replace(doubt=doubt * math.sqrt(alike[row.family, row.chip.name]))
+        row._replace(doubt=doubt * math.sqrt(alike[row.origin, row.chip.name]))
         for row, doubt in zip(rows, doubts, strict=True)
     ]
 
@@ -76,16 +85,22 @@ def measurement(row: Mapping[str, str], chip: Any = None) -> Measurement:
     pod = make_topology(topology)
     if pod.chip is None:
         raise InputError(f"{cells['slice']} names no chip; write it as in v5e-4x4, or give the chip", "slice")
+    if cells["messages"]:
+        step["messages"] = cells["messages"]
     program = [_operation(kind, step, pod)] if kind in OPERATIONS else _model_steps(kind, step)
     if cells["calls"]:
         program.append({"repeat": {"times": parse_yaml(cells["calls"]), "program": [program.pop()]}})
-    timer = choose(cells["timed_on"] or "device", ["device", "host"], "timer")
+    timer = choose(cells["timed_on"] or "device", ["device", "call", "host"], "timer")
+    parameters = _operation_parameters(kind, pod) if kind in OPERATIONS else _step_parameters(kind, step)
+    seconds, work = _seconds(cells), _work(kind, pod)
+    is_lone = timer == "call" and work == "transfer"
     return Measurement(
         name=_name(cells, kind, step, pod),
         chip=pod.chip,
-        scenario={"topology": topology, "axes": _pairs(cells["axes"]), "program": program},
-        measured_s=_seconds(cells),
-        parameters=_operation_parameters(kind, pod) if kind in OPERATIONS else _step_parameters(kind, step),
+        scenario={"topology": topology, "axes": _axes(cells["axes"]), "program": program},
+        measured_s=seconds,
+        parameters=(*parameters, LONE_CALL) if is_lone else parameters,
+        work=transfer_kind(seconds) if work == "transfer" else work,
         source=cells["source"],
         note=cells["note"],
         grade=choose(cells["grade"] or "A", TRUST, "grade"),
@@ -93,6 +108,16 @@ def measurement(row: Mapping[str, str], chip: Any = None) -> Measurement:
         is_fitted=choose(cells["fitted"] or "yes", ["yes", "no"], "answer") == "yes",
         family=cells["family"],
     )
+
+
+def _work(kind: str, pod: Topology) -> str:
+    if kind in STEPS:
+        return "training" if kind == "transformer" else "serving"
+    return "kernel" if OPERATIONS[kind] == KERNEL else "between slices" if pod.slices > 1 else "transfer"
+
+
+def _axes(cell: str) -> Any:
+    return parse_yaml(cell) if cell.startswith("{") else _pairs(cell)
 
 
 def _pairs(cell: str) -> dict[str, Any]:
@@ -131,6 +156,12 @@ def _operation(kind: str, step: dict[str, Any], pod: Topology) -> dict[str, Any]
     """A send goes to the next chip or, over `slice`, from every chip to its like in the next slice."""
     if kind != "send":
         return {kind: step}
+    if messages := step.get("messages"):
+        rest = {key: step[key] for key in step if key != "messages"}
+        if not re.fullmatch(r"(\d{1,9}>\d{1,9}\s*)+", messages):
+            raise InputError(f"{brief(messages)} is not a list of messages; write ranks as in 0>1 0>3", "messages")
+        ends = (map(int, message.split(">")) for message in messages.split())
+        return {"parallel": [{kind: {"from": source, "to": target} | rest} for source, target in ends]}
     if step.get("over") != SLICE:
         return {kind: {"from": 0, "to": 1} | step}
     pairs = [[rank, pod.slice_chips + rank] for rank in range(pod.slice_chips)]
@@ -158,6 +189,7 @@ def _name(cells: Mapping[str, str], kind: str, step: dict[str, Any], pod: Topolo
         words = [*_step_words(kind, step), step.get("dtype"), "on", where]
     else:
         words = [f"{cells['calls']} x" if cells["calls"] else "", kind, _size(step), step.get("dtype")]
+        words += [step.get("algorithm"), cells["messages"] and f"({shorten(cells['messages'], 24, placeholder=' ...')})"]
         if step.get("over", "all") not in ("all", SLICE):
             words.append(f"over {cells['over']}")
         words += ["between" if pod.slices > 1 else "on", where]
@@ -166,7 +198,9 @@ def _name(cells: Mapping[str, str], kind: str, step: dict[str, Any], pod: Topolo
 
 def _step_words(kind: str, step: dict[str, Any]) -> list[Any]:
     length = step.get("sequence_length") or step.get("context_length") or step.get("prompt_length")
-    return [step.get("model"), "" if kind == "transformer" else kind, f"{step.get('batch')}x{length}"]
+    model = step.get("model")
+    model = f"a changed {model.get('base', 'model')}" if isinstance(model, Mapping) else model
+    return [model, "" if kind == "transformer" else kind, f"{step.get('batch')}x{length}"]
 
 
 def _size(step: dict[str, Any]) -> str:
@@ -179,6 +213,8 @@ def _operation_parameters(kind: str, pod: Topology) -> tuple[str, ...]:
     parameters = OPERATIONS[kind]
     if parameters != KERNEL and pod.slices > 1:
         return BETWEEN_SLICES
+    if parameters != KERNEL and pod.chips == 1:
+        return WITHIN_CHIP
     if parameters == COLLECTIVE and pod.chip and pod.chip.name in SLOW_WHEN_SMALL:
         return (*COLLECTIVE, "ici.small_slice_efficiency")
     return parameters
@@ -201,5 +237,5 @@ def _step_parameters(kind: str, step: dict[str, Any]) -> tuple[str, ...]:
             "low_precision": is_rounded,
         }
         return tuple(f"training.{name}" for name in uses if uses[name])
-    uses = {"cache": kind != "prefill", "experts": has_experts, "routing": has_experts}
+    uses = {"cache": kind != "prefill", "server": True, "experts": has_experts, "routing": has_experts}
     return tuple(f"serving.{name}" for name in uses if uses[name])

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from podsim.api import run
 from podsim.chip import Chip
 
 TRUST = {"A": 0.03, "B": 0.06, "C": 0.12}  # How far a row of each grade may be from any simple model.
+LONE_CALL = "ici.lone_call"
 
 
 class Measurement(NamedTuple):
@@ -21,6 +23,8 @@ class Measurement(NamedTuple):
     measured_s: float
     parameters: tuple[str, ...]
     """The chip's fitted parameters that its time depends on."""
+    work: str
+    """Its kind, of those for which `podsim.results.trust` states an error."""
     source: str
     note: str
     grade: str = "A"
@@ -49,7 +53,9 @@ class Measurement(NamedTuple):
 
     def predict(self, values: Mapping[str, float]) -> float:
         """Its simulated time, with some of its chip's parameters changed."""
-        return run(self.changed(values).scenario).time + self.dispatch_s
+        row = self.changed(values)
+        alone: float = attrgetter(LONE_CALL)(row.chip) if LONE_CALL in self.parameters else 0.0
+        return run(row.scenario).time + alone + self.dispatch_s
 
     def changed(self, values: Mapping[str, float]) -> "Measurement":
         """The same row on a chip with other values of some parameters, such as `hbm.efficiency`."""

@@ -9,10 +9,10 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from podsim.inputs.schema import choose
-from podsim.studies.calibration import Calibration
-from podsim.studies.embedding_rows import embedding_rows
-from podsim.studies.measured_rows import operation_rows, serving_rows, training_rows
-from podsim.studies.measurement import Measurement
+from podsim.studies.calibration.embedding_rows import embedding_rows
+from podsim.studies.calibration.fit import Calibration
+from podsim.studies.calibration.measurement import Measurement
+from podsim.studies.calibration.rows import operation_rows, serving_rows, training_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +57,18 @@ class Validation:
             for origin, own in _grouped(rows, "origin").items()
         ]
 
+    def by_work(self) -> list[dict[str, Any]]:
+        """The same for each kind of work, with how many origins and which chips it was measured on."""
+        return [
+            {
+                "work": work,
+                "origins": len({row["origin"] for row in rows}),
+                "chips": sorted({row["chip"] for row in rows}),
+                **_sizes(rows),
+            }
+            for work, rows in _grouped(self.rows, "work").items()
+        ]
+
     def plot(self, ax: Axes | None = None) -> Figure:
         """Predicted against measured, with the errors beside it unless `ax` is given."""
         from podsim.plots.validation import plot_validation
@@ -92,6 +104,7 @@ def outcome(name: str, row: Measurement, predicted: float, left_out: float | Non
     return {
         "set": name,
         "name": row.name,
+        "work": row.work,
         "chip": row.chip.name,
         "grade": row.grade,
         "measured_s": row.measured_s,

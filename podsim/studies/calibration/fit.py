@@ -8,7 +8,7 @@ import numpy as np
 
 from podsim.arrays import Floats
 from podsim.chip import Chip
-from podsim.studies.measurement import TRUST, Measurement
+from podsim.studies.calibration.measurement import TRUST, Measurement
 
 OUTLIER = 2  # A row or a chip that is this many spreads out pulls no harder for being further.
 NUDGE = 0.2  # The change in a parameter by which its effect is found, as a share of its prior's spread.
@@ -49,7 +49,9 @@ PRIORS = {
     "launch": Prior(1e-6, 2e-6),
     "ramp": Prior(5e-6, 2e-6),
     "ici.efficiency": _efficiency(0.9, 0.1, 0.03),  # jax-ml/scaling-book counts 45 of 50 GB/s.
-    "ici.launch": Prior(5e-6, 5e-6, 3e-6),
+    "ici.launch": Prior(2e-6, 2e-6, 2e-6),  # A barrier: one hop there and back.
+    "ici.lone_call": Prior(3e-6, 3e-6, 2e-6),
+    "device_step": Prior(2e-6, 2e-6),
     "ici.step": Prior(0.0, 1e-6, 1e-6),
     "ici.small_slice_efficiency": _efficiency(1.0, 0.5, 0.2),
     "ici.adding_passes": Prior(3.0, 2.0),  # Two operands are read, and their sum is written.
@@ -65,7 +67,8 @@ PRIORS = {
     "training.low_precision": _efficiency(1.0, 0.5, 0.2),
     "training.experts": _efficiency(0.8, 0.15, 0.1),  # On wide experts, it is nearly a dense multiply.
     "training.sorting": _efficiency(0.5, 8.0, 2.0),  # Scattered rows, like those of `Host.dram`.
-    "serving.cache": _efficiency(1.0, 0.1, 0.1),
+    "serving.cache": _efficiency(1.0, 2.0),
+    "serving.server": Prior(0.0, 5e-3),
     "serving.experts": _efficiency(0.9, 0.5, 0.2),
     "serving.routing": Prior(0.0, 20e-6),
 }
@@ -155,17 +158,16 @@ class Calibration:
         ]
 
     def parameters(self) -> list[dict[str, Any]]:
-        """Each chip's parameters, as shipped and as all the rows fit them."""
-        fit = self.fit()
-        used = {(row.chip.name, name): row for row in self.rows for name in row.parameters}
+        """Each chip's parameters, as shipped and as all the rows fit them, and what chips have in common."""
+        chips = {self._key(row, name): row.chip for row in self.rows for name in row.parameters}
         return [
             {
-                "chip": chip,
-                "parameter": name,
-                "shipped": _shipped(row.chip, name),
-                "fitted": fit[self._key(row, name)],
+                "chip": key[0],
+                "parameter": key[1],
+                "shipped": _shipped(chips[key], key[1]) if key in chips else None,
+                "fitted": value,
             }
-            for (chip, name), row in used.items()
+            for key, value in self.fit().items()
         ]
 
     def _ties(self, start: Floats) -> tuple[Floats, Floats]:

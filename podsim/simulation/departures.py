@@ -1,0 +1,77 @@
+"""Sends and permutes that leave a chip by the same link go one after another, in the order of issue."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import simpy
+
+from podsim.program import Permutation, Transfer
+from podsim.simulation.binding import Bound
+from podsim.simulation.events import Signal
+from podsim.simulation.links import Links, Twins
+from podsim.simulation.log import Entry
+
+
+class _Parts(NamedTuple):
+    """A member ends once it has both sent and received, so a chip that does both is made two members."""
+
+    bound: Bound
+    twins: Twins
+    ports: dict[int, list[int]]
+    """For each member that sends, the ICI links by which its messages leave."""
+
+
+class Departures:
+    """A message waits only until those before it have left, which never depends on another chip's start."""
+
+    def __init__(self, links: Links) -> None:
+        self.links, self.env, binding = links, links.env, links.binding
+        chip = binding.topology.chip
+        self.in_order = bool(chip and chip.ici and chip.ici.in_order)
+        self.overlapping = {op for op, _, overlaps in binding.visits if overlaps} if binding.visits else None
+        self.parts: dict[Bound, _Parts] = {}
+        self.latest: dict[int, Signal] = {}
+        """For each link, the event that marks when the last message issued to it has left."""
+
+    def queues(self, transfer: Transfer) -> bool:
+        """Whether it may stand behind another. A collective has an order of its own."""
+        may_overlap = self.overlapping is None or transfer in self.overlapping
+        return self.in_order and may_overlap and isinstance(transfer, Permutation)
+
+    def join(self, entry: Entry, bound: Bound, rank: int, time: int) -> simpy.Event:
+        """Start a chip's part: receiving at `time`, and sending once its links are free too."""
+        if bound not in self.parts:
+            self.parts[bound] = self._parts(bound)
+        apart, twins, ports = self.parts[bound]
+        start = partial(self.links.join, entry, apart, time=time, twins=twins)
+        member = bound.member_of[rank]
+        sender = twins.get(member, member)
+        own = ports.get(sender, [])
+        if ahead := [each for each in map(self.latest.get, own) if each and not each.processed]:
+            left = Signal(self.env)
+            self.env.all_of(ahead).callbacks.append(lambda _: start(sender).callbacks.append(left.fire))
+        else:
+            left = start(sender)
+        self.latest |= dict.fromkeys(own, left)
+        return left if sender == member else left & start(member)
+
+    def _parts(self, bound: Bound) -> _Parts:
+        traffic, symmetry = bound.traffic, self.links.binding.symmetry
+        connections, routes = traffic.connections, traffic.connections.routes
+        both = np.intersect1d(connections.sources, connections.targets).tolist()
+        twins = dict(enumerate(both, start=len(bound.ranks)))
+        twins |= {member: twin for twin, member in twins.items()}
+        sources = np.array([twins.get(member, member) for member in connections.sources.tolist()])
+        if both:
+            chips = np.append(traffic.chips, traffic.chips[both])
+            traffic = replace(traffic, chips=chips, connections=connections._replace(sources=sources))
+            bound = replace(bound, traffic=traffic, ranks=bound.ranks + [bound.ranks[each] for each in both])
+        firsts = routes.links[routes.starts[:-1]]
+        on_ici = symmetry.topology.wiring.is_ici[symmetry.links[firsts]]
+        ports = defaultdict(list)
+        for member, link in np.column_stack([sources.repeat(routes.counts), firsts])[on_ici].tolist():
+            ports[member].append(link)
+        return _Parts(bound, twins, ports)

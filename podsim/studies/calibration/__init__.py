@@ -1,0 +1,1 @@
+"""Measurements of real TPUs, podsim's error on them, and fitting a chip to them."""
