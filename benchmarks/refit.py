@@ -22,7 +22,8 @@ def rewrite(path, fitted):
     lines, part = path.read_text().splitlines(), ""
     for index, line in enumerate(lines):
         part = line.partition(":")[0] if line[:1].isalpha() else part
-        if not (found := FIGURE.match(line)):
+        # Past its value the ramp stops mattering to the rows that set it, so a linear fit would swing about it.
+        if not (found := FIGURE.match(line)) or found[2] == "ramp":
             continue
         indent, key, old, unit, source = found.groups()
         name, is_own = f"{part}.{key}" if indent else key, source in ("fitted", "common")
@@ -48,7 +49,6 @@ def main(names):
             sizes = f"median: {row['median_left_out_error']:.3f}, worst: {row['worst_left_out_error']:.3f}"
             line = f"{row['work']}: {{{sizes}, origins: {row['origins']}, chips: [{', '.join(row['chips'])}]}}"
             errors = re.sub(rf"^{row['work']}:.*", line, errors, flags=re.MULTILINE)
-        found.table.to_csv(f"/var/tmp/profile/scratch/{name}.csv")  # TEMP
     ERRORS.write_text(errors)
     print(errors)
 

@@ -92,8 +92,10 @@ class Ici(Model):
     latency: Seconds = 1e-6
     launch: Seconds = 0.0
     """The fixed cost of each transfer inside a running program, as a scenario's are."""
+    barrier: Seconds = 0.0
+    """What a collective or an all-to-all costs on top of that, as its chips first meet."""
     lone_call: Seconds = 0.0
-    """What a transfer costs on top of that as a program of its own. Only measurements are timed so."""
+    """What a transfer adds if it is a program of its own. Only measurements are timed so."""
     in_order: StrictBool = False
     """Whether sends and permutes that leave a chip by the same link go in the order of their issue."""
     step: Seconds = 0.0

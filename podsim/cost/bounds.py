@@ -14,6 +14,7 @@ from podsim.clock import TICKS, check_span, ticks
 from podsim.network import Topology
 from podsim.network.symmetry import Symmetry
 from podsim.program import Operation, Program, Repeat, Transfer, Work
+from podsim.program.transfers import GroupTransfer
 from podsim.program.visitor import Chain
 
 
@@ -42,9 +43,14 @@ def duration(work: Work, topology: Topology) -> Ints:
     return np.asarray(np.rint(seconds * TICKS), np.int64)
 
 
-def launch(topology: Topology) -> int:
-    """The fixed cost of a transfer."""
-    return ticks(topology.chip.ici.launch) if topology.chip and topology.chip.ici else 0
+def launch(topology: Topology, is_collective: bool = False) -> int:
+    """The fixed cost of a transfer. A collective's chips first meet at a barrier."""
+    ici = topology.chip and topology.chip.ici
+    return ticks(ici.launch + is_collective * ici.barrier) if ici else 0
+
+
+def launch_of(transfer: Transfer, topology: Topology) -> int:
+    return launch(topology, isinstance(transfer, GroupTransfer))
 
 
 class Bounds(Chain):
@@ -52,7 +58,6 @@ class Bounds(Chain):
 
     def __init__(self, symmetry: Symmetry, demand: Callable[[Transfer], Demand | None]) -> None:
         self.symmetry, self.demand = symmetry, demand
-        self.launch = launch(symmetry.topology)
 
     def longest_chain(self, program: Program) -> int:
         """The time that the longest chain of steps needs, each with the links and units to itself."""
@@ -62,6 +67,7 @@ class Bounds(Chain):
         """The time that the busiest link or unit needs. `runs` holds operations, their ranks and counts."""
         symmetry = self.symmetry
         demands: Counter[Demand] = Counter()
+        launches = []
         unit_time: dict[str, Ints] = defaultdict(lambda: np.zeros(len(symmetry.chips), np.int64))
         for op, ranks, count in runs:
             if isinstance(op, Work):
@@ -69,10 +75,12 @@ class Bounds(Chain):
                 unit_time[op.unit][chips] += count * time
             elif isinstance(op, Transfer) and (demand := self.demand(op)):
                 demands[demand] += count
+                launches.append(launch_of(op, symmetry.topology))
         if "host" in unit_time:
             first_of_host = np.unique(symmetry.topology.hosts[symmetry.chips], return_index=True)[1]
             unit_time["host"] = np.add.reduceat(unit_time["host"], first_of_host)
-        return int(max([self._busiest_link(demands), *(times.max() for times in unit_time.values())]))
+        on_links = min(launches, default=0) + self._busiest_link(demands)
+        return int(max([on_links, *(times.max() for times in unit_time.values())]))
 
     def _busiest_link(self, demands: Counter[Demand]) -> int:
         if not demands:
@@ -80,7 +88,7 @@ class Bounds(Chain):
         link_time = np.zeros(len(self.symmetry.links), np.int64)
         for demand, count in demands.items():
             link_time[demand.links] += count * demand.link_time
-        return int((link_time + self.launch + self.symmetry.latency).max(where=link_time > 0, initial=0))
+        return int((link_time + self.symmetry.latency).max(where=link_time > 0, initial=0))
 
     def after_work(self, work: Work, times: Ints) -> Ints:
         chips, time = self._work(work, work.chips)
@@ -91,9 +99,10 @@ class Bounds(Chain):
 
     def after_transfer(self, transfer: Transfer, times: Ints) -> Ints:
         if demand := self.demand(transfer):
-            starts = times[demand.chips] + self.launch
+            fixed = launch_of(transfer, self.symmetry.topology)
+            starts = times[demand.chips] + fixed
             times[demand.chips] = np.maximum(starts + demand.own_time, starts.min() + demand.floor)
-            own = self.launch + demand.own_time.min() if transfer.chips is None else 0
+            own = fixed + demand.own_time.min() if transfer.chips is None else 0
             times[-1] = max(times[-1] + own, starts.min() + demand.least_time)
         return times
 

@@ -54,6 +54,10 @@ class Limits:
         self.history, self.topology = senders.history, senders.topology
         self._verdicts: dict[tuple[int, int], Verdict] = {}
 
+    def _launch(self, run: Run) -> int:
+        record = self.history.records[self.history.spans[run.span].record]
+        return launch(self.topology, is_collective="group_size" in record.detail)
+
     def of(self, run: Run) -> Verdict:
         if (key := (run.span, run.chip)) not in self._verdicts:
             record = self.history.records[self.history.spans[run.span].record]
@@ -79,7 +83,7 @@ class Limits:
         parts = {LINK: hold.on_links, HBM: hold.on_hbm, OVERHEADS: hold.on_chips}
         parts[LATENCY] = run.end - start - sum(parts.values())
         if self._was_full_before(record, run, hold, start):
-            filled = hold.full_since + run.shift - launch(self.topology)
+            filled = hold.full_since + run.shift - self._launch(run)
             earlier = int(starts.max(where=starts <= filled, initial=starts.min()))
             parts[LINK], start = parts[LINK] + start - earlier, earlier
         elif "group_size" in record.detail:
@@ -92,7 +96,7 @@ class Limits:
 
     def _was_full_before(self, record: Record, run: Run, hold: Hold, last: int) -> bool:
         """Whether the `last` start made no difference, as this transfer had filled the link by then."""
-        was_full = hold.link != NONE and hold.full_since < last - run.shift + launch(self.topology)
+        was_full = hold.link != NONE and hold.full_since < last - run.shift + self._launch(run)
         return was_full and self._own_ticks(record, hold.link) > run.end - last
 
     def _limit(
@@ -133,7 +137,7 @@ class Limits:
         if record.sent is None:  # Its latency was not kept.
             on_links = busy.max() + self.use.stalled[link] * TICKS
         else:
-            on_links = run.end - start - launch(self.topology) - self.history.sent[record.sent]["latency"]
+            on_links = run.end - start - self._launch(run) - self.history.sent[record.sent]["latency"]
         full_since = run.end - run.shift - int(self._own_ticks(record, link))
         return Hold(leader, link, min(on_links, run.end - start), 0, 0, full_since)
 

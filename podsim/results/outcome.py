@@ -22,6 +22,7 @@ from podsim.results.path import CriticalPath
 from podsim.results.report import Report
 from podsim.results.senders import Senders
 from podsim.results.tables import Table
+from podsim.results.trust import trust
 from podsim.simulation.history import SECTION, History, Record
 from podsim.steps.memory import all_fit
 
@@ -176,7 +177,7 @@ class Outcome:
     def tables(self, full: bool = False) -> list[Table]:
         """What `podsim run` prints, with or without `--full`."""
         shares = Explanation(self.path, self.senders).shares()
-        report = Report(self.totals(), self.history, self.explanation, shares)
+        report = Report(self.totals(), self.history, self.explanation + trust(self.path), shares)
         return report.full() if full else report.short()
 
     def summary(self) -> dict[str, Any]:
@@ -184,6 +185,7 @@ class Outcome:
         return self.totals() | {
             "fits_hbm": all_fit(record.detail for record in self.history.records),
             "explanation": self.explanation,
+            "trust": next(iter(trust(self.path)), None),
             "critical_path": list(self.path.rows()),
             "ops": list(operation_rows(self.history, self.topology.chips)),
         }

@@ -58,6 +58,10 @@ class Departures:
         self.latest |= dict.fromkeys(own, left)
         return left if sender == member else left & start(member)
 
+    def as_run(self, bound: Bound) -> Bound:
+        """The form in which the link model was given it."""
+        return self.parts[bound].bound if bound in self.parts else bound
+
     def _parts(self, bound: Bound) -> _Parts:
         traffic, symmetry = bound.traffic, self.links.binding.symmetry
         connections, routes = traffic.connections, traffic.connections.routes

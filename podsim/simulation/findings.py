@@ -20,7 +20,7 @@ def with_findings(pod: Pod) -> list[Record]:
         return records
     for op, tally in pod.log.tallies.items():
         bound = binding.of(op) if isinstance(op, Transfer) else None
-        if bound and (found := fabric.findings(bound.traffic)):
+        if bound and (found := fabric.findings(pod.departures.as_run(bound).traffic)):
             record = replace(records[tally.record], loads=Lazy(partial(Loads, *found.loads)), sent=None)
             if isinstance(op, Injection):
                 figures = binding.patterns.of(op).figures(found.latencies)  # type: ignore[union-attr]

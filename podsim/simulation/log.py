@@ -10,7 +10,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.collectives.patterns import Pattern
-from podsim.cost.bounds import launch
+from podsim.cost.bounds import launch_of
 from podsim.program import Operation, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
 from podsim.simulation.binding import Binding
@@ -136,7 +136,7 @@ class Log:
             if (bound := self.binding.of(transfer)) and bound.demand and not bound.traffic.stream:
                 fields |= {
                     "sent": len(self.sent),
-                    "alone": launch(self.binding.topology) + bound.demand.least_time,
+                    "alone": launch_of(transfer, self.binding.topology) + bound.demand.least_time,
                 }
                 self.sent.append(sent_by(pattern, bound.traffic))
         return self.shared[pattern]

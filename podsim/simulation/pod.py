@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Generic, TypeVar
 
 import simpy
 
 from podsim.arrays import Ints
-from podsim.cost.bounds import launch
+from podsim.cost.bounds import launch_of
 from podsim.network.symmetry import Symmetry
 from podsim.program import Barrier, Node, Parallel, Program, Transfer, chips_of
 from podsim.simulation.binding import Binding
@@ -27,7 +28,7 @@ class Pod:
 
     def __init__(self, binding: Binding, branches: Branches, on_progress: Callable[[int], None]) -> None:
         self.binding, self.symmetry = binding, binding.symmetry
-        self.launch = launch(binding.topology)
+        self.launch = cache(partial(launch_of, topology=binding.topology))
         self.env = Clock(on_progress)
         self.never = self.env.event()
         self.log = Log(binding, branches)
@@ -48,9 +49,10 @@ class Pod:
     def transfer(self, transfer: Transfer, rank: int, scope: Scope) -> simpy.Event:
         entry = self.log.begin(transfer, rank, self.env.now, scope)
         if bound := self.binding.of(transfer):
+            start = self.env.now + self.launch(transfer)
             if self.departures.queues(transfer):
-                return self.departures.join(entry, bound, rank, self.env.now + self.launch)
-            return self.links.join(entry, bound, bound.member_of[rank], self.env.now + self.launch)
+                return self.departures.join(entry, bound, rank, start)
+            return self.links.join(entry, bound, bound.member_of[rank], start)
         self.log.end(entry, rank, self.env.now)
         return self.env.alarm(self.env.now)
 

@@ -16,11 +16,11 @@ mxu:
   side: 128            # jax
   peak: 46 TFLOP/s     # micro
   formats: {bf16: 1, fp32: 0.16667}  # micro; fp32 is an estimate: six bf16 passes
-  efficiency: 0.99     # fitted
+  efficiency: 0.991    # fitted
 vector: 1.4 TOP/s      # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 16 MiB           # jax
-launch: 1.55 us        # common
-ramp: 7.13 us          # common
+launch: 1.56 us        # common
+ramp: 6.5 us           # common
 grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 16 GiB         # micro
@@ -31,12 +31,13 @@ ici:
   bandwidth: 62 GB/s   # micro
   efficiency: 0.87     # common
   latency: 1 us        # book
-  launch: 1.82 us      # common
-  lone_call: 4.24 us   # common
+  launch: 1.88 us      # common
+  barrier: 2.96 us     # common
+  lone_call: 3.59 us   # common
   in_order: true       # estimate: as v4
-  step: 1.29 us        # common
-  small_slice_efficiency: 0.768  # common
-  adding_passes: 3.42  # common
+  step: 0.435 us       # common
+  small_slice_efficiency: 0.785  # common
+  adding_passes: 3.41  # common
   wrap: full_pod       # estimate for slices below a pod
   axes: 2
   pod_chips: 256       # cloud
@@ -46,14 +47,14 @@ host:
 sparsecore:
   count: 2             # micro
 training:
-  efficiency: 0.844    # common
+  efficiency: 0.846    # common
   attention: 0.995     # common
-  copies: 1.71         # common
-  low_precision: 0.983  # common
+  copies: 1.62         # common
+  low_precision: 0.988  # common
   experts: 0.79        # common
-  sorting: 0.229       # common
+  sorting: 0.233       # common
 serving:
   cache: 1             # estimate: as v4
-  experts: 0.914       # common
-  routing: 18 us       # common
+  experts: 0.918       # common
+  routing: 19.3 us     # common
   server: 0 ms         # the same

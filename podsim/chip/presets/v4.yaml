@@ -17,11 +17,11 @@ mxu:
   side: 128             # jax
   peak: 275 TFLOP/s     # isca23
   formats: {bf16: 1, int8: 1, fp32: 0.16667}  # isca23; fp32 is an estimate: six bf16 passes
-  efficiency: 0.924     # common
+  efficiency: 0.934     # common
 vector: 4.3 TOP/s       # estimate: 2 cores x 8x128 lanes x 2 ALUs x 1.05 GHz
 vmem: 16 MiB            # jax
-launch: 1.55 us         # common
-ramp: 7.13 us           # common
+launch: 1.56 us         # common
+ramp: 6.5 us            # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 32 GiB          # isca23
@@ -30,14 +30,15 @@ hbm:
   efficiency: 0.838     # common
 ici:
   bandwidth: 50 GB/s    # micro
-  efficiency: 0.871     # fitted
+  efficiency: 0.869     # fitted
   latency: 0.46 us      # ayaka
-  launch: 1.94 us       # fitted
-  lone_call: 4.24 us    # common
+  launch: 1.88 us       # common
+  barrier: 6.61 us      # fitted
+  lone_call: 3.59 us    # common
   in_order: true        # ayaka
-  step: 3.25 us         # fitted
-  small_slice_efficiency: 0.832  # fitted
-  adding_passes: 3.42   # common
+  step: 1 us            # fitted
+  small_slice_efficiency: 0.873  # fitted
+  adding_passes: 3.41   # common
   wrap: cubes           # maxtext
   axes: 3
   pod_chips: 4096       # cloud
@@ -58,14 +59,14 @@ sparsecore:
   lanes: 8              # isca23
   spmem: 2.5 MiB        # isca23
 training:
-  efficiency: 0.883     # estimate: as v5p, which has the same arrays
+  efficiency: 0.886     # estimate: as v5p, which has the same arrays
   attention: 0.992      # estimate: as v5p
-  copies: 1.87          # estimate: as v5p
+  copies: 1.8           # estimate: as v5p
   low_precision: 1      # estimate: as v5p
   experts: 0.786        # estimate: as v5p
-  sorting: 0.22         # estimate: as v5p
+  sorting: 0.224        # estimate: as v5p
 serving:
   cache: 1              # measured in a plain loop, with a contiguous cache
-  experts: 0.914        # common
-  routing: 18 us        # common
+  experts: 0.918        # common
+  routing: 19.3 us      # common
   server: 0 ms          # the same

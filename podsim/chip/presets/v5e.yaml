@@ -15,11 +15,11 @@ mxu:
   side: 128            # jax
   peak: 197 TFLOP/s    # cloud
   formats: {bf16: 1, int8: 2, fp32: 0.16667}  # cloud; fp32 is an estimate: six bf16 passes
-  efficiency: 0.937    # fitted
+  efficiency: 0.94     # fitted
 vector: 6.1 TOP/s      # estimate: 8x128 lanes x 4 ALUs x 1.5 GHz
 vmem: 128 MiB          # jax
-launch: 1.55 us        # common
-ramp: 7.13 us          # common
+launch: 1.56 us        # common
+ramp: 6.5 us           # common
 grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 16 GiB         # cloud
@@ -30,12 +30,13 @@ ici:
   bandwidth: 50 GB/s   # micro
   efficiency: 0.844    # fitted
   latency: 1 us        # book
-  launch: 0.826 us     # fitted
-  lone_call: 6.09 us   # fitted
+  launch: 1.88 us      # common
+  barrier: 0.195 us    # fitted
+  lone_call: 4.87 us   # fitted
   in_order: true       # estimate: as v4
   step: 0 us           # fitted
-  small_slice_efficiency: 0.871  # fitted
-  adding_passes: 3.42  # common
+  small_slice_efficiency: 0.872  # fitted
+  adding_passes: 3.41  # common
   wrap: full_axis      # maxtext
   axes: 2
   pod_chips: 256       # cloud
@@ -51,14 +52,14 @@ host:
   pcie: 16 GB/s        # book
   network: 3.125 GB/s  # book
 training:
-  efficiency: 0.93     # fitted
+  efficiency: 0.931    # fitted
   attention: 0.995     # fitted
-  copies: 1.01         # fitted
+  copies: 0.903        # fitted
   low_precision: 1     # fitted
   experts: 0.79        # common
-  sorting: 0.229       # common
+  sorting: 0.233       # common
 serving:
   cache: 1             # measured in a plain loop, with a contiguous cache
-  experts: 0.916       # fitted
-  routing: 18 us       # common
+  experts: 0.906       # fitted
+  routing: 19.3 us     # common
   server: 0 ms         # the same

@@ -14,11 +14,11 @@ mxu:
   side: 128             # jax
   peak: 459 TFLOP/s     # cloud
   formats: {bf16: 1, int8: 2, fp8: 1, fp32: 0.16667}  # cloud; fp32 is an estimate: six bf16 passes
-  efficiency: 0.924     # common
+  efficiency: 0.934     # common
 vector: 14 TOP/s        # estimate: 2 cores x 8x128 lanes x 4 ALUs x 1.75 GHz
 vmem: 64 MiB            # jax
-launch: 1.55 us         # common
-ramp: 7.13 us           # common
+launch: 1.56 us         # common
+ramp: 6.5 us            # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 96 GiB          # cloud
@@ -29,12 +29,13 @@ ici:
   bandwidth: 100 GB/s   # micro
   efficiency: 0.886     # fitted
   latency: 1 us         # book
-  launch: 1.72 us       # fitted
-  lone_call: 2.77 us    # fitted
+  launch: 1.88 us       # common
+  barrier: 2.89 us      # fitted
+  lone_call: 2.51 us    # fitted
   in_order: true        # estimate: as v4
-  step: 1.77 us         # fitted
-  small_slice_efficiency: 0.584  # fitted
-  adding_passes: 3.42   # common
+  step: 0.265 us        # fitted
+  small_slice_efficiency: 0.595  # fitted
+  adding_passes: 3.41   # common
   wrap: cubes           # maxtext
   axes: 3
   pod_chips: 8960       # cloud
@@ -56,14 +57,14 @@ sparsecore:
   lanes: 8              # jax
   spmem: 8 MiB          # jax
 training:
-  efficiency: 0.883     # fitted
+  efficiency: 0.886     # fitted
   attention: 0.992      # fitted
-  copies: 1.87          # fitted
+  copies: 1.8           # fitted
   low_precision: 1      # fitted
   experts: 0.786        # fitted
-  sorting: 0.22         # fitted
+  sorting: 0.224        # fitted
 serving:
-  cache: 1              # common
-  experts: 0.914        # common
-  routing: 18 us        # common
-  server: 2 ms          # common
+  cache: 0.587          # common
+  experts: 0.918        # common
+  routing: 19.3 us      # common
+  server: 3.16 ms       # common

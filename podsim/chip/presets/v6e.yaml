@@ -20,8 +20,8 @@ mxu:
   efficiency: 0.911     # fitted
 vector: 29 TOP/s        # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 128 MiB           # jax
-launch: 1.55 us         # common
-ramp: 7.13 us           # common
+launch: 1.56 us         # common
+ramp: 6.5 us            # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 32 GiB          # cloud
@@ -32,12 +32,13 @@ ici:
   bandwidth: 100 GB/s   # micro
   efficiency: 0.874     # fitted
   latency: 1 us         # book
-  launch: 1.19 us       # fitted
-  lone_call: 3.6 us     # fitted
+  launch: 1.88 us       # common
+  barrier: 2.19 us      # fitted
+  lone_call: 2.62 us    # fitted
   in_order: true        # estimate: as v4
-  step: 0.353 us        # fitted
+  step: 0 us            # fitted
   small_slice_efficiency: 1  # health: its pass marks leave no room for a loss
-  adding_passes: 3.42   # common
+  adding_passes: 3.41   # common
   wrap: full_axis       # maxtext
   axes: 2
   pod_chips: 256        # cloud
@@ -60,14 +61,14 @@ sparsecore:
   spmem: 4 MiB          # jax
   clock: 1.75 GHz       # estimate: as v5p
 training:
-  efficiency: 0.761     # fitted
-  attention: 0.989      # fitted
-  copies: 1.51          # fitted
-  low_precision: 0.971  # fitted
+  efficiency: 0.765     # fitted
+  attention: 0.988      # fitted
+  copies: 1.35          # fitted
+  low_precision: 0.984  # fitted
   experts: 0.79         # common
-  sorting: 0.229        # common
+  sorting: 0.233        # common
 serving:
-  cache: 1              # common
-  experts: 0.914        # common
-  routing: 18 us        # common
-  server: 2 ms          # common
+  cache: 0.587          # common
+  experts: 0.918        # common
+  routing: 19.3 us      # common
+  server: 3.16 ms       # common

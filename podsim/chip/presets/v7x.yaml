@@ -19,11 +19,11 @@ mxu:
   side: 256             # jax
   peak: 2307 TFLOP/s    # cloud
   formats: {bf16: 1, fp8: 2, fp32: 0.16667}  # cloud; fp32 is an estimate: six bf16 passes
-  efficiency: 0.874     # fitted
+  efficiency: 0.91      # fitted
 vector: 72 TOP/s        # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 64 MiB            # jax
-launch: 1.55 us         # common
-ramp: 7.13 us           # common
+launch: 1.56 us         # common
+ramp: 6.5 us            # common
 grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
 hbm:
   size: 192 GiB         # cloud
@@ -32,14 +32,15 @@ hbm:
   efficiency: 0.856     # fitted
 ici:
   bandwidth: 100 GB/s   # micro
-  efficiency: 0.871     # fitted
+  efficiency: 0.872     # fitted
   latency: 1 us         # book
-  launch: 3.3 us        # fitted
-  lone_call: 5.14 us    # fitted
+  launch: 1.88 us       # common
+  barrier: 3.79 us      # fitted
+  lone_call: 4.65 us    # fitted
   in_order: true        # estimate: as v4
-  step: 2.67 us         # fitted
+  step: 1.44 us         # fitted
   small_slice_efficiency: 1  # health: its pass marks leave no room for a loss
-  adding_passes: 3.42   # common
+  adding_passes: 3.41   # common
   wrap: cubes           # maxtext
   axes: 3
   pod_chips: 9216       # cloud
@@ -51,7 +52,7 @@ dcn:                    # only v7x has been measured
   congestion: 0.33      # common
 host:
   chips: 4              # cloud
-  pcie: 32 GB/s         # estimate: as v6e
+  pcie: 32 GB/s         # estimate: the raw rate of v6e
   network: 12.5 GB/s    # book
   dram: {size: 960 GiB, bandwidth: 400 GB/s, efficiency: 0.5}  # cloud; the rate is an estimate
 sparsecore:
@@ -61,14 +62,14 @@ sparsecore:
   spmem: 8 MiB          # jax
   clock: 1.75 GHz       # estimate: as v5p
 training:
-  efficiency: 0.826     # fitted
+  efficiency: 0.827     # fitted
   attention: 1          # fitted
-  copies: 2.16          # fitted
-  low_precision: 0.958  # fitted
+  copies: 2.01          # fitted
+  low_precision: 0.968  # fitted
   experts: 0.789        # fitted
-  sorting: 0.23         # fitted
+  sorting: 0.236        # fitted
 serving:
-  cache: 1              # common
-  experts: 0.914        # common
-  routing: 18 us        # common
-  server: 2 ms          # common
+  cache: 0.587          # common
+  experts: 0.935        # fitted
+  routing: 19.3 us      # common
+  server: 3.16 ms       # common

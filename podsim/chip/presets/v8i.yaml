@@ -12,11 +12,11 @@ mxu:
   side: 256             # jax
   peak: 1101 TFLOP/s    # jax
   formats: {bf16: 1, fp8: 8, fp4: 9.17348, fp32: 0.16667}  # jax; fp4 is google's 10.1 PFLOP/s; fp32 is an estimate
-  efficiency: 0.874     # v7x
+  efficiency: 0.91      # v7x
 vector: 72 TOP/s        # v7x
 vmem: 192 MiB           # jax
-launch: 1.55 us         # v7x
-ramp: 7.13 us           # v7x
+launch: 1.56 us         # v7x
+ramp: 6.5 us            # v7x
 grid_step: 0.5 us       # v7x
 hbm:
   size: 288 GiB         # google's 288 GB, which jax gives as 309e9 bytes
@@ -24,13 +24,14 @@ hbm:
   efficiency: 0.856     # v7x
 ici:
   bandwidth: 171.4 GB/s # estimate: 19.2 Tb/s (press) over both directions of Boardfly's seven links a chip
-  efficiency: 0.871     # v7x
+  efficiency: 0.872     # v7x
   latency: 1 us         # v7x
-  launch: 3.3 us        # v7x
-  lone_call: 5.14 us    # v7x
+  launch: 1.88 us       # v7x
+  barrier: 3.79 us      # v7x
+  lone_call: 4.65 us    # v7x
   in_order: true        # estimate: as v4
-  step: 2.67 us         # v7x
-  adding_passes: 3.42   # v7x
+  step: 1.44 us         # v7x
+  adding_passes: 3.41   # v7x
   family: boardfly      # google
   pod_chips: 1152       # google
 dcn:
@@ -51,14 +52,14 @@ sparsecore:
   spmem: 2 MiB          # jax
   clock: 1.75 GHz       # v7x
 training:
-  efficiency: 0.826     # v7x
+  efficiency: 0.827     # v7x
   attention: 1          # v7x
-  copies: 2.16          # v7x
-  low_precision: 0.958  # v7x
+  copies: 2.01          # v7x
+  low_precision: 0.968  # v7x
   experts: 0.789        # v7x
-  sorting: 0.23         # v7x
+  sorting: 0.236        # v7x
 serving:
-  cache: 1              # v7x
-  experts: 0.914        # v7x
-  routing: 18 us        # v7x
-  server: 2 ms          # v7x
+  cache: 0.587          # v7x
+  experts: 0.935        # v7x
+  routing: 19.3 us      # v7x
+  server: 3.16 ms       # v7x

@@ -11,11 +11,11 @@ mxu:
   peak: 996.1 TFLOP/s   # jax
   # jax; fp4 is google's 12.6 PFLOP/s; fp32 is an estimate
   formats: {bf16: 1, int8: 1, fp8: 6.0003, int4: 12.0006, fp4: 12.64933, fp32: 0.16667}
-  efficiency: 0.874     # v7x
+  efficiency: 0.91      # v7x
 vector: 72 TOP/s        # v7x
 vmem: 128 MiB           # jax
-launch: 1.55 us         # v7x
-ramp: 7.13 us           # v7x
+launch: 1.56 us         # v7x
+ramp: 6.5 us            # v7x
 grid_step: 0.5 us       # v7x
 hbm:
   size: 216 GiB         # google's 216 GB, which jax gives as 231e9 bytes
@@ -23,13 +23,14 @@ hbm:
   efficiency: 0.856     # v7x
 ici:
   bandwidth: 200 GB/s   # estimate: twice v7x's, as press gives for 8i
-  efficiency: 0.871     # v7x
+  efficiency: 0.872     # v7x
   latency: 1 us         # v7x
-  launch: 3.3 us        # v7x
-  lone_call: 5.14 us    # v7x
+  launch: 1.88 us       # v7x
+  barrier: 3.79 us      # v7x
+  lone_call: 4.65 us    # v7x
   in_order: true        # estimate: as v4
-  step: 2.67 us         # v7x
-  adding_passes: 3.42   # v7x
+  step: 1.44 us         # v7x
+  adding_passes: 3.41   # v7x
   wrap: cubes           # v7x
   axes: 3               # google
   pod_chips: 9600       # google
@@ -51,14 +52,14 @@ sparsecore:
   spmem: 4 MiB          # jax
   clock: 1.75 GHz       # v7x
 training:
-  efficiency: 0.826     # v7x
+  efficiency: 0.827     # v7x
   attention: 1          # v7x
-  copies: 2.16          # v7x
-  low_precision: 0.958  # v7x
+  copies: 2.01          # v7x
+  low_precision: 0.968  # v7x
   experts: 0.789        # v7x
-  sorting: 0.23         # v7x
+  sorting: 0.236        # v7x
 serving:
-  cache: 1              # v7x
-  experts: 0.914        # v7x
-  routing: 18 us        # v7x
-  server: 2 ms          # v7x
+  cache: 0.587          # v7x
+  experts: 0.935        # v7x
+  routing: 19.3 us      # v7x
+  server: 3.16 ms       # v7x

@@ -49,7 +49,8 @@ PRIORS = {
     "launch": Prior(1e-6, 2e-6),
     "ramp": Prior(5e-6, 2e-6),
     "ici.efficiency": _efficiency(0.9, 0.1, 0.03),  # jax-ml/scaling-book counts 45 of 50 GB/s.
-    "ici.launch": Prior(2e-6, 2e-6, 2e-6),  # A barrier: one hop there and back.
+    "ici.launch": Prior(2e-6, 2e-6),  # About a kernel's launch.
+    "ici.barrier": Prior(2e-6, 3e-6, 2e-6),  # One hop there and back.
     "ici.lone_call": Prior(3e-6, 3e-6, 2e-6),
     "device_step": Prior(2e-6, 2e-6),
     "ici.step": Prior(0.0, 1e-6, 1e-6),

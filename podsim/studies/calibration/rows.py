@@ -31,14 +31,16 @@ KERNEL = ("mxu.efficiency", "hbm.efficiency", "launch", "ramp")
 MESSAGE = ("ici.efficiency", "ici.launch")
 WITHIN_CHIP = ("device_step",)
 SERVER = ("serving.cache", "serving.server")
-COLLECTIVE = (*MESSAGE, "ici.step", "ici.adding_passes")
+EXCHANGE = (*MESSAGE, "ici.barrier")
+COLLECTIVE = (*EXCHANGE, "ici.step", "ici.adding_passes")
 BETWEEN_SLICES = ("dcn.efficiency", "dcn.two_way_efficiency", "dcn.ramp", "dcn.reduction", "dcn.congestion")
 # On later chips, the pass marks of Google's health check leave no room for a loss on small slices.
 SLOW_WHEN_SMALL = ("v4", "v5e", "v5p")
 
 OPERATIONS = {
     **dict.fromkeys(["matmul", "elementwise", "hbm_copy"], KERNEL),
-    **dict.fromkeys(["send", "permute", "all_to_all"], MESSAGE),
+    **dict.fromkeys(["send", "permute"], MESSAGE),
+    "all_to_all": EXCHANGE,
     **dict.fromkeys(["all_reduce", "all_gather", "reduce_scatter"], COLLECTIVE),
 }
 """Each with the chip's parameters that its time depends on."""
@@ -169,11 +171,13 @@ def _operation(kind: str, step: dict[str, Any], pod: Topology) -> dict[str, Any]
 
 
 def _model_steps(kind: str, step: dict[str, Any]) -> list[dict[str, Any]]:
-    """A request is a prefill and then a decode, which `calls` repeats."""
+    """A request is a prefill, of `prompts` sequences or else the batch, and a decode that `calls` repeats."""
     if kind != "request":
         return [{kind: step}]
-    phases = {"prefill": "context_length", "decode": "prompt_length"}
-    return [{phase: {key: step[key] for key in step if key != other}} for phase, other in phases.items()]
+    both = {key: step[key] for key in step if key != "prompts"}
+    prefill = {key: both[key] for key in both if key not in ("context_length", "cache_efficiency")}
+    prefill |= {"batch": step["prompts"]} if "prompts" in step else {}
+    return [{"prefill": prefill}, {"decode": {key: both[key] for key in both if key != "prompt_length"}}]
 
 
 def _seconds(cells: Mapping[str, str]) -> float:

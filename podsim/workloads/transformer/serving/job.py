@@ -133,7 +133,7 @@ class ServingJob:
         sequences_saved = self.sequences - ceil_div(self.sequences, ways.by_batch)
         bytes_saved = sequences_saved * self.cache_bytes(layer, self.settings.length) / ways.by_heads
         ici = self.device.ici
-        exchanges = 2 * (ici.launch + ici.latency * math.sqrt(ways.by_batch)) if ici else 0
+        exchanges = 2 * (ici.launch + ici.barrier + ici.latency * math.sqrt(ways.by_batch)) if ici else 0
         return bytes_saved / self.device.hbm.rate > exchanges
 
     def cache_share(self, layer: Layer) -> float:
