@@ -47,7 +47,9 @@ def main(names):
         spec._load.cache_clear()
         for row in found.by_work():
             sizes = f"median: {row['median_left_out_error']:.3f}, worst: {row['worst_left_out_error']:.3f}"
-            line = f"{row['work']}: {{{sizes}, origins: {row['origins']}, chips: [{', '.join(row['chips'])}]}}"
+            line = (
+                f"{row['work']}: {{{sizes}, origins: {row['origins']}, chips: [{', '.join(row['chips'])}]}}"
+            )
             errors = re.sub(rf"^{row['work']}:.*", line, errors, flags=re.MULTILINE)
     ERRORS.write_text(errors)
     print(errors)

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from podsim.scenario.scenario import Scenario as Scenario
     from podsim.studies.bandwidth import bandwidth as bandwidth
     from podsim.studies.calibration.calibrate import calibrate as calibrate
+    from podsim.studies.calibration.profile import profile as profile
+    from podsim.studies.calibration.validate import validate as validate
     from podsim.studies.compare import compare as compare
     from podsim.studies.plan import plan as plan
     from podsim.studies.sweep import sweep as sweep
     from podsim.studies.traffic import traffic as traffic
-    from podsim.studies.calibration.validate import validate as validate
     from podsim.workloads.hlo.capture import from_jax as from_jax
 
 # Each name is imported on first use, so that `podsim --help` starts at once.
@@ -35,6 +36,7 @@ _HOMES = {
     "load": "api",
     "make_topology": "api",
     "plan": "studies.plan",
+    "profile": "studies.calibration.profile",
     "run": "api",
     "scheduling": "fleet",
     "sweep": "studies.sweep",

@@ -22,6 +22,7 @@ app.command("podsim.cli.hops:hops", name="hops", help="Compare networks by their
 app.command("podsim.cli.traffic:traffic", name="traffic", help="Find latency against load, and saturation.")
 app.command("podsim.cli.chakra:chakra", name="chakra", help="Write a scenario as traces for ASTRA-sim.")
 app.command("podsim.cli.validate:validate", name="validate", help="Show the error against real TPUs.")
+app.command("podsim.cli.profile:profile", name="profile", help="Hold podsim against an XProf profile.")
 app.command("podsim.cli.calibrate:calibrate", name="calibrate", help="Fit a chip to your own measurements.")
 app.command("podsim.cli.listing:listing", name="list", help="List what is bundled, by name.")
 app.command("podsim.cli.listing:schema", name="schema", help="Print the JSON Schema of scenario files.")

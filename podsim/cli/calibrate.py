@@ -3,21 +3,36 @@
 from pathlib import Path
 
 from podsim.cli.output import JsonFlag, print_json, print_tables, progress
+from podsim.cli.profile import placing
 from podsim.cli.validate import set_tables
 from podsim.results.tables import Column, table
 
 
 def calibrate(
-    runs: Path, /, *, chip: str | None = None, out: Path | None = None, json: JsonFlag = False
+    runs: Path,
+    /,
+    *,
+    chip: str | None = None,
+    topology: str | None = None,
+    axes: str | None = None,
+    order: str | None = None,
+    out: Path | None = None,
+    json: JsonFlag = False,
 ) -> None:
     """Fit a chip to your own measurements, and print its error on rows that were left out of the fit.
 
     Parameters
     ----------
     runs
-        A table with the columns slice, step and measured_s, and one for each key of the steps.
+        A table with the columns slice, step and measured_s, and one for each key of the steps. Or a profile.
     chip
         The preset or file to start from. The default is the chip that the slices name.
+    topology
+        For a profile, the slice that it ran on.
+    axes
+        For a profile, as in `podsim profile`.
+    order
+        For a profile, as in `podsim profile`.
     out
         A YAML file to write the fitted chip in.
     """
@@ -26,7 +41,7 @@ def calibrate(
     if out:
         study.output(out).check()
     with progress("calibrating") as advance:
-        found = study.calibrate(runs, chip, on_progress=advance)
+        found = study.calibrate(runs, chip, topology=topology, **placing(axes, order), on_progress=advance)
     if out:
         found.save(out)
     if json:

@@ -42,13 +42,14 @@ def validate(
     if plot:
         style.save(found.plot(), plot)
     if json:
-        summaries = {"summary": found.summary(), "by_origin": found.by_origin()}
+        summaries = {"summary": found.summary(), "by_work": found.by_work(), "by_origin": found.by_origin()}
         print_json(summaries | {"rows": found.rows, "parameters": found.parameters})
         return
 
     print_tables(*set_tables(found))
     if not quick:
-        print_tables(_origins_table(found.by_origin()))
+        origins = _errors_table("Sources and families", found.by_origin(), "set", "origin")
+        print_tables(origins, _errors_table("Kinds of work", found.by_work(), "work", "origins"))
 
 
 def set_tables(found: "Validation") -> list[Table]:
@@ -85,7 +86,7 @@ def _set_table(summary: dict[str, Any], rows: list[dict[str, Any]]) -> Table:
     return table(title, signed + sizes, columns)
 
 
-def _origins_table(origins: list[dict[str, Any]]) -> Table:
+def _errors_table(title: str, rows: list[dict[str, Any]], *first: str) -> Table:
     keys = ("median_error", "worst_error", "median_left_out_error", "worst_left_out_error")
     errors = (Column(key, heading(key.removesuffix("_error")), "{:.1%}".format) for key in keys)
-    return table("Sources and families", origins, [Column("set", ""), Column("origin", ""), "rows", *errors])
+    return table(title, rows, [*first, "rows", *errors])

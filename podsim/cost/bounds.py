@@ -50,7 +50,7 @@ def launch(topology: Topology, is_collective: bool = False) -> int:
 
 
 def launch_of(transfer: Transfer, topology: Topology) -> int:
-    return launch(topology, isinstance(transfer, GroupTransfer))
+    return round(launch(topology, isinstance(transfer, GroupTransfer)) * transfer.time_scale)
 
 
 class Bounds(Chain):

@@ -1,6 +1,6 @@
 """Traffic: what one run of a transfer sends, routed, as a link model takes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -103,6 +103,19 @@ class Traffic:
         none = np.empty(0, np.int64)
         connections = Connections(none, none, Routes.of(none, none, none), np.empty(0), none)
         return cls(chips, connections, Pieces.of_messages(none), stream=stream, hubs=hubs)
+
+    def scaled(self, factor: float) -> Self:
+        """The same messages, timed so that all of them take `factor` times as long."""
+        latencies, hubs = np.rint(self.connections.latencies * factor).astype(np.int64), self.hubs
+        if hubs:
+            rows, columns = hubs.rows.copy(), hubs.columns.copy()
+            rows["latency"] *= factor
+            columns["latency"] *= factor
+            hubs = hubs._replace(rows=rows, columns=columns, sizes=hubs.sizes * np.float32(factor))
+        pieces = self.pieces._replace(sizes=np.ceil(self.pieces.sizes * factor))
+        return replace(
+            self, connections=self.connections._replace(latencies=latencies), pieces=pieces, hubs=hubs
+        )
 
 
 def members_among(symmetry: Symmetry, ranks: Ints) -> Ints:

@@ -62,6 +62,8 @@ class Transfer(Operation):
     """The bytes of one chip's buffer."""
     place: tuple[Key, ...] = ()
     """Where the scenario asks for it, for errors that show only once it is routed."""
+    time_scale: float = 1.0
+    """It takes this many times as long as its bytes would, so that a replay can match a measurement."""
 
     @property
     def is_empty(self) -> bool:

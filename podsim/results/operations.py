@@ -74,7 +74,8 @@ def _describe(history: History, record: Record, whole: float, on_a_chip: float) 
     section = None if record.section is None else history.records[record.section].name
     row = {"name": record.name, "kind": record.kind, "start_s": None, "end_s": None, "time_s": seconds}
     row |= {"chip_time_s": on_a_chip / TICKS, "skew_s": (whole - on_a_chip) / TICKS}
-    row |= {"unit": record.unit, "section": section, **record.detail}
+    unit = "host" if record.unit in ("offload", "reload") else record.unit  # Its kind gives the direction.
+    row |= {"unit": unit, "section": section, **record.detail}
     row |= {key: amount / seconds if seconds else None for key, amount in record.per_second.items()}
     if record.best_possible:
         row["best_possible_s"] = record.best_possible.found

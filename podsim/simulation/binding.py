@@ -66,14 +66,15 @@ class Binding:
 
     def _transfer(self, transfer: Transfer) -> Bound | None:
         pattern = self.patterns.of(transfer)
-        if pattern and pattern not in self._traffic:
+        key = pattern, transfer.time_scale
+        if pattern and key not in self._traffic:
             if isinstance(transfer, Injection) and not self.model.has_packets:
                 raise InputError("synthetic traffic needs packets; add `link_model: packet`", *transfer.place)
             if not self._knows_program:
                 self._check_size([(transfer, 1)])
             with at(*transfer.place):
-                self._traffic[pattern] = self._route(pattern)
-        return self._traffic[pattern] if pattern else None
+                self._traffic[key] = self._route(pattern, transfer.time_scale)
+        return self._traffic[key] if pattern else None
 
     def _check_size(self, runs_of: Iterable[tuple[Operation, int]]) -> None:
         def link_bytes() -> Iterator[int]:
@@ -88,7 +89,7 @@ class Binding:
         # A model with no limit never asks, so nothing is counted for it.
         self.model.check_size(link_bytes())
 
-    def _route(self, pattern: Pattern) -> Bound | None:
+    def _route(self, pattern: Pattern, time_scale: float) -> Bound | None:
         from podsim.cost.survey import survey
 
         # The method follows from the folded pod even with no shortcuts, so that those change no answer.
@@ -98,6 +99,7 @@ class Binding:
             traffic = pattern.traffic(self.symmetry)
         if not traffic:
             return None
+        traffic = traffic if time_scale == 1 else traffic.scaled(time_scale)
         return Bound(traffic, self.symmetry.chips[traffic.chips].tolist(), survey(traffic, self.symmetry))
 
     def _kernel(self, work: Work) -> Bound | None:

@@ -54,7 +54,7 @@ class Log:
     def __init__(self, binding: Binding, branches: Branches) -> None:
         self.branches = branches
         self.binding, self.symmetry = binding, binding.symmetry
-        self.shared: dict[Pattern, dict[str, Any]] = {}
+        self.shared: dict[tuple[Pattern, float], dict[str, Any]] = {}
         self.sent: list[Sent] = []
         self.count = 0
         self.tallies: dict[Operation, Tally] = {}
@@ -129,8 +129,8 @@ class Log:
 
     def _traffic(self, transfer: Transfer, pattern: Pattern) -> dict[str, Any]:
         """The fields of a record that all the transfers of one pattern share."""
-        if pattern not in self.shared:
-            fields = self.shared[pattern] = {"loads": Lazy(pattern.loads(self.symmetry))}
+        if (key := (pattern, transfer.time_scale)) not in self.shared:
+            fields = self.shared[key] = {"loads": Lazy(pattern.loads(self.symmetry))}
             if isinstance(transfer, GroupTransfer):
                 fields["best_possible"] = Lazy(partial(self.binding.patterns.limits.of, transfer))
             if (bound := self.binding.of(transfer)) and bound.demand and not bound.traffic.stream:
@@ -139,7 +139,7 @@ class Log:
                     "alone": launch_of(transfer, self.binding.topology) + bound.demand.least_time,
                 }
                 self.sent.append(sent_by(pattern, bound.traffic))
-        return self.shared[pattern]
+        return self.shared[key]
 
 
 def _by_rank(times: dict[int, int]) -> Ints:

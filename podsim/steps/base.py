@@ -101,6 +101,7 @@ STEPS = Registry[type[BaseStep]](
         "decode": "podsim.workloads.transformer.serving.steps:Decode",
         "embedding": "podsim.workloads.embedding.step:Embedding",
         "hlo": "podsim.workloads.hlo.step:Hlo",
+        "profile": "podsim.workloads.profile.step:Profile",
         "chakra": "podsim.workloads.chakra.step:Chakra",
         "repeat": "podsim.steps.control:Repeat",
     },

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -21,6 +21,7 @@ from podsim.studies.calibration.rows import measurement
 from podsim.studies.calibration.runs_table import read_runs
 from podsim.studies.calibration.validate import Validation, outcome
 from podsim.studies.stored import as_yaml, self_contained
+from podsim.workloads.profile.files import is_profile
 
 MOST_FOLDS = 10  # Rows with no source or family are left out a tenth at a time.
 ROUNDS = 4  # Times are not linear in the parameters, so each fit starts again from the last.
@@ -60,15 +61,24 @@ def calibrate(
     runs: str | Path,
     chip: str | Path | Mapping[str, Any] | None = None,
     *,
+    topology: Any = None,
+    axes: Mapping[str, Any] | None = None,
+    order: Sequence[Any] | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Calibrated:
     """Fit a chip to the table `runs`. It is `chip`, or else the one that the rows' slices name.
 
-    Single operations are fitted first, and whole steps on top of them.
+    Single operations are fitted first, and whole steps on top of them. `runs` may also be a profile, with
+    `topology`, `axes` and `order` as in `podsim.profile`.
     """
     with at("chip"):
         given = None if chip is None else self_contained(chip, Chip.parse(chip))
-    timed = _read(expanded(runs), given)
+    if is_profile(expanded(runs)):
+        timed = _read_profile(runs, given, topology, axes, order)
+    elif topology or axes or order:
+        raise InputError(f"{runs} is a table, whose rows give their own slices; `topology` is for a profile")
+    else:
+        timed = _read(expanded(runs), given)
     if len(names := {row.chip.name for row, _ in timed}) > 1:
         raise InputError(f"{runs} has rows for {' and '.join(sorted(names))}; fit one chip at a time")
     start = timed[0].row.chip
@@ -125,6 +135,15 @@ def _read(path: Path, chip: Any) -> list[_Timed]:
             with table.at(line):
                 rows.append(_timed(measurement(cells, chip)))
         return rows
+
+
+def _read_profile(path: str | Path, chip: Any, topology: Any, *placing: Any) -> list[_Timed]:
+    from podsim.studies.calibration.profile_rows import profile_rows
+
+    if topology is None:
+        raise InputError(f"{path} is a profile; give the slice that it ran on, as in `--topology v6e-2x4`")
+    rows = profile_rows(path, {"base": topology, "chip": chip} if chip else topology, *placing)
+    return [_Timed(row, row.predict({})) for row in rows]
 
 
 def _timed(row: Measurement) -> _Timed:

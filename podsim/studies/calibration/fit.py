@@ -62,6 +62,7 @@ PRIORS = {
     # The same three passes, through the 200 GB/s of `Host.dram`, for each of a host's four chips.
     "dcn.reduction": Prior(200e9 / 3 / 4, 1 / 10e9, is_rate=True, least_cost=1e-15),
     "dcn.congestion": Prior(0.0, 0.5),
+    "host.pcie": Prior(32e9, 1 / 32e9, is_rate=True, least_cost=1e-15),
     "training.efficiency": _efficiency(0.8, 0.5, 0.2),
     "training.attention": _efficiency(1.0, 0.1, 0.1),
     "training.copies": Prior(2.0, 2.0, 2.0),  # A read and a write.

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +37,8 @@ class Measurement(NamedTuple):
     """That of its model, if it has one."""
     doubt: float = 1.0
     """How many times less than others of its grade a fit trusts it."""
+    simulate: Callable[[Chip], float] | None = None
+    """Its time on a chip, if no `scenario` describes it."""
 
     @property
     def origin(self) -> str:
@@ -54,6 +56,8 @@ class Measurement(NamedTuple):
     def predict(self, values: Mapping[str, float]) -> float:
         """Its simulated time, with some of its chip's parameters changed."""
         row = self.changed(values)
+        if self.simulate:
+            return self.simulate(row.chip)
         alone: float = attrgetter(LONE_CALL)(row.chip) if LONE_CALL in self.parameters else 0.0
         return run(row.scenario).time + alone + self.dispatch_s
 
@@ -62,9 +66,8 @@ class Measurement(NamedTuple):
         if not values:
             return self
         chip = Chip.parse({"base": self.chip, **nested(values)})
-        return self._replace(
-            chip=chip, scenario=self.scenario | {"topology": self.scenario["topology"] | {"chip": chip}}
-        )
+        topology = self.scenario.get("topology", {}) | {"chip": chip}
+        return self._replace(chip=chip, scenario=self.scenario | {"topology": topology})
 
 
 def nested(values: Mapping[str, float]) -> dict[str, Any]:

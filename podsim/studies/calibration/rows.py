@@ -21,7 +21,17 @@ from podsim.studies.calibration.measurement import LONE_CALL, TRUST, Measurement
 from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.config import ModelConfig
 
-_ABOUT_THE_RUN = ("slice", "slices", "axes", "step", "settings", "calls", "messages", "measured_s", "timed_on")
+_ABOUT_THE_RUN = (
+    "slice",
+    "slices",
+    "axes",
+    "step",
+    "settings",
+    "calls",
+    "messages",
+    "measured_s",
+    "timed_on",
+)
 COLUMNS = (*_ABOUT_THE_RUN, "id", "family", "source", "grade", "fitted", "note")
 DISPATCH = 120e-6  # What a call timed from the host takes beyond its time on the device.
 STEP_DOUBT = 2  # How many times further from a simple model a whole step may be than one operation.
@@ -57,7 +67,9 @@ def training_rows() -> list[Measurement]:
 
 def serving_rows() -> list[Measurement]:
     """The first table's steps ran in a plain loop over a contiguous cache, so they say nothing of servers."""
-    plain, served = (map(measurement, read_measurements(f"{name}_steps.csv")) for name in ("serving", "served"))
+    plain, served = (
+        map(measurement, read_measurements(f"{name}_steps.csv")) for name in ("serving", "served")
+    )
     rows = [
         row._replace(parameters=tuple(name for name in row.parameters if name not in SERVER)) for row in plain
     ]
@@ -93,7 +105,7 @@ def measurement(row: Mapping[str, str], chip: Any = None) -> Measurement:
     if cells["calls"]:
         program.append({"repeat": {"times": parse_yaml(cells["calls"]), "program": [program.pop()]}})
     timer = choose(cells["timed_on"] or "device", ["device", "call", "host"], "timer")
-    parameters = _operation_parameters(kind, pod) if kind in OPERATIONS else _step_parameters(kind, step)
+    parameters = operation_parameters(kind, pod) if kind in OPERATIONS else _step_parameters(kind, step)
     seconds, work = _seconds(cells), _work(kind, pod)
     is_lone = timer == "call" and work == "transfer"
     return Measurement(
@@ -161,7 +173,9 @@ def _operation(kind: str, step: dict[str, Any], pod: Topology) -> dict[str, Any]
     if messages := step.get("messages"):
         rest = {key: step[key] for key in step if key != "messages"}
         if not re.fullmatch(r"(\d{1,9}>\d{1,9}\s*)+", messages):
-            raise InputError(f"{brief(messages)} is not a list of messages; write ranks as in 0>1 0>3", "messages")
+            raise InputError(
+                f"{brief(messages)} is not a list of messages; write ranks as in 0>1 0>3", "messages"
+            )
         ends = (map(int, message.split(">")) for message in messages.split())
         return {"parallel": [{kind: {"from": source, "to": target} | rest} for source, target in ends]}
     if step.get("over") != SLICE:
@@ -193,7 +207,10 @@ def _name(cells: Mapping[str, str], kind: str, step: dict[str, Any], pod: Topolo
         words = [*_step_words(kind, step), step.get("dtype"), "on", where]
     else:
         words = [f"{cells['calls']} x" if cells["calls"] else "", kind, _size(step), step.get("dtype")]
-        words += [step.get("algorithm"), cells["messages"] and f"({shorten(cells['messages'], 24, placeholder=' ...')})"]
+        words += [
+            step.get("algorithm"),
+            cells["messages"] and f"({shorten(cells['messages'], 24, placeholder=' ...')})",
+        ]
         if step.get("over", "all") not in ("all", SLICE):
             words.append(f"over {cells['over']}")
         words += ["between" if pod.slices > 1 else "on", where]
@@ -213,8 +230,8 @@ def _size(step: dict[str, Any]) -> str:
     return "x".join(str(step[key]) for key in "mkn" if key in step)
 
 
-def _operation_parameters(kind: str, pod: Topology) -> tuple[str, ...]:
-    parameters = OPERATIONS[kind]
+def operation_parameters(kind: str, pod: Topology) -> tuple[str, ...]:
+    parameters = OPERATIONS.get(kind, COLLECTIVE)
     if parameters != KERNEL and pod.slices > 1:
         return BETWEEN_SLICES
     if parameters != KERNEL and pod.chips == 1:

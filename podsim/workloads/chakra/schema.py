@@ -4,7 +4,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple
 
-from podsim.inputs.errors import InputError
+from podsim.inputs.protobuf import message_classes
 
 
 class NodeType(IntEnum):
@@ -78,27 +78,7 @@ class Protobuf(NamedTuple):
 
 @cache
 def protobuf() -> Protobuf:
-    try:
-        from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
-    except ImportError:
-        raise InputError(
-            "Chakra traces need protobuf; install it with `pip install 'podsim[chakra]'`"
-        ) from None
+    classes = message_classes(_MESSAGES, "Chakra traces need", "chakra")
+    from google.protobuf.message import DecodeError
 
-    file = descriptor_pb2.FileDescriptorProto(name="chakra.proto", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        described = file.message_type.add(name=name)
-        for key, (number, spelled) in fields.items():
-            label, _, kind = spelled.rpartition(" ")
-            field = described.field.add(name=key, number=number)
-            field.label = field.LABEL_REPEATED if label == "repeated" else field.LABEL_OPTIONAL
-            if kind in _MESSAGES:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-            if label == "oneof":
-                field.oneof_index = 0
-        if name == "Attribute":
-            described.oneof_decl.add(name="value")
-    classes = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
-    return Protobuf(classes["Header"], classes["Node"], message.DecodeError)
+    return Protobuf(classes["Header"], classes["Node"], DecodeError)

@@ -204,6 +204,13 @@ def _with_tuple_elements(instructions: list[Instruction]) -> list[Instruction]:
     return listed
 
 
+def parse_instruction(text: str) -> Instruction:
+    """One line, on its own."""
+    if not (start := _START.match(text)):
+        raise InputError(f"{brief(text)} is no instruction")
+    return _instruction(1, start[2], text[start.end() :])
+
+
 def _instruction(line: int, name: str, text: str) -> Instruction:
     try:
         if (head := _TYPE_AND_OPCODE.match(text)) and (inside := _OPERANDS.match(text, head.end())):
