@@ -1,7 +1,7 @@
 """Fit the presets to the published measurements again: python benchmarks/refit.py [SET ...]
 
-It rewrites each figure whose source is `fitted` or `common`, those that are copied from one, and the errors that
-reports quote. Times are not linear in the figures, so run it until nothing moves.
+It rewrites each figure whose source is `fitted` or `common`, those that are copied from one, and the errors
+that reports quote. Times are not linear in the figures, so run it until nothing moves.
 """
 
 import re
@@ -22,7 +22,7 @@ def rewrite(path, fitted):
     lines, part = path.read_text().splitlines(), ""
     for index, line in enumerate(lines):
         part = line.partition(":")[0] if line[:1].isalpha() else part
-        # Past its value the ramp stops mattering to the rows that set it, so a linear fit would swing about it.
+        # The ramp stops mattering just past its value, so a linear fit would swing about it.
         if not (found := FIGURE.match(line)) or found[2] == "ramp":
             continue
         indent, key, old, unit, source = found.groups()

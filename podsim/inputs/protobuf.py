@@ -9,7 +9,7 @@ from podsim.inputs.errors import InputError
 def message_classes(
     messages: Mapping[str, Mapping[str, tuple[int, str]]], who: str, extra: str
 ) -> dict[str, Any]:
-    """Each field has a number and a type, which may follow `repeated` or `oneof`. A oneof is called `value`."""
+    """Each field has a number and a type, which may follow `repeated` or `oneof`. A oneof is `value`."""
     try:
         from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
     except ImportError:

@@ -46,8 +46,8 @@ def _bars(ax: Axes, kinds: Rows) -> None:
 def _points(ax: Axes, ops: Rows, furthest: Rows) -> None:
     """Points below the diagonal took longer than the hardware allows."""
     for kind, colour in zip(dict.fromkeys(row["kind"] for row in ops), 2 * style.palette(), strict=False):
-        own = [(row["measured_s"], row["predicted_s"]) for row in ops if row["kind"] == kind]
-        ax.scatter(*zip(*own, strict=True), s=18, color=colour, alpha=0.7, linewidths=0, label=kind)
+        x, y = ([row[key] for row in ops if row["kind"] == kind] for key in ("measured_s", "predicted_s"))
+        ax.scatter(x, y, s=18, color=colour, alpha=0.7, linewidths=0, label=kind)
     times = [row[key] for row in ops for key in ("measured_s", "predicted_s")]
     ends = max(min(times), 1e-4 * max(times)) / 2, max(times) * 2  # Shorter operations hardly count.
     ax.plot(ends, ends, color=style.GREY, linewidth=1, zorder=0)

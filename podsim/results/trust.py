@@ -84,11 +84,10 @@ def _kind(record: Record, step: str | None, path: CriticalPath) -> str | None:
     topology = path.use.topology
     if record.unit in ("offload", "reload"):
         return "host copy"
-    if record.unit == LINKS and topology.slices > 1:
-        if not topology.wiring.is_ici[record.loads.found.links].all():
-            return "between slices"
+    if topology.slices > 1 and not topology.wiring.is_ici[record.loads.found.links].all():
+        return "between slices"
     if step:
         return step
     if record.unit == LINKS or "over" in record.detail:
-        return transfer_kind(float(np.max(record.alone)) / TICKS)
+        return transfer_kind(float(np.max(0 if record.alone is None else record.alone)) / TICKS)
     return "kernel" if "hbm_bytes" in record.detail else None

@@ -57,7 +57,7 @@ class Links:
         return binding.model.start(binding.symmetry, hbm_rate, self.env.report)
 
     def join(self, entry: Entry, bound: Bound, member: int, time: int, twins: Twins = ONE_EACH) -> Signal:
-        """Start a member's part in some traffic at `time`, or now if that is past. The event marks its end."""
+        """Start a member's part at `time`, or now if that is past. The event marks its end."""
         running = self.running.get(entry)
         if running is None:
             running = self.running[entry] = Running(entry, bound, len(bound.ranks), twins)

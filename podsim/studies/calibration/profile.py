@@ -143,13 +143,15 @@ class ProfileComparison:
         measured, predicted = _total(known, "measured_s"), _total(known, "predicted_s")
         where = f"{counted(self.devices, 'traced device')} of {self.topology}"
         if measured:
-            times = f"{show_time(predicted)} for {counted(len(known), 'operation')} that took {show_time(measured)}"
-            yield f"On {where}, podsim predicts {times} ({predicted / measured - 1:+.0%})."
+            ops = f"{counted(len(known), 'operation')} that took {show_time(measured)}"
+            error = round(predicted / measured - 1, 3) + 0.0  # No minus sign on a zero.
+            yield f"On {where}, podsim predicts {show_time(predicted)} for {ops} ({error:+.1%})."
         if seconds := _total(kept, "measured_s"):
             share = f"{show_time(seconds)} ({percent(seconds / (seconds + measured))})"
             yield f"It cannot predict {counted(len(kept), 'operation')}, whose measured {share} is kept."
         if hidden:
-            yield f"The profile gives only an upper bound for {counted(len(hidden), 'transfer')}, hidden by other work."
+            transfers = counted(len(hidden), "transfer")
+            yield f"Other work hides the end of {transfers}, so the profile gives only an upper bound."
         if seconds := _total(self.rows, "wait_s"):
             yield f"Beside their own time, transfers wait {show_time(seconds)} for late devices."
         if slow := [

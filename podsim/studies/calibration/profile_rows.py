@@ -16,12 +16,13 @@ from podsim.workloads.profile.operations import HOST_KINDS, ProfiledOp
 from podsim.workloads.profile.prediction import Predictor
 
 MOST_ROWS = 40  # The longest in all. Each costs a simulation for every parameter.
+LEAST_SHARE = 1e-3  # Of the longest row with the same parameters. Below that, a row has next to no weight.
 
 
 def profile_rows(
     path: str | Path, topology: Any, axes: Mapping[str, Any] | None, order: Sequence[Any] | None
 ) -> list[Measurement]:
-    """Operations that podsim cannot tell apart, such as those of each layer, are one row with their mean time."""
+    """Operations that podsim cannot tell apart, such as those of each layer, make one row."""
     timelines = timelines_of(path, topology, axes, order)
     measured = timelines.predictor
 
@@ -61,11 +62,11 @@ def profile_rows(
             grade="B",
         )
 
-    # A profile's many tiny operations must not outvote the few that take its time, so rows weigh as their time.
-    rows = [row(op, seconds / calls) for op, seconds, calls in longest]
-    totals = [seconds for _, seconds, _ in longest]
-    most = {each.parameters: total for each, total in reversed(list(zip(rows, totals, strict=True)))}
-    return [
-        each._replace(doubt=math.sqrt(most[each.parameters] / total))
-        for each, total in zip(rows, totals, strict=True)
-    ]
+    # A profile's many tiny operations must not outvote the few that take its time, so rows weigh as that.
+    most: dict[tuple[str, ...], float] = {}
+    rows = []
+    for op, seconds, calls in longest:
+        own = row(op, seconds / calls)
+        if (share := seconds / most.setdefault(own.parameters, seconds)) > LEAST_SHARE:
+            rows.append(own._replace(doubt=1 / math.sqrt(share)))
+    return rows

@@ -77,7 +77,7 @@ def serving_rows() -> list[Measurement]:
 
 
 def _weighted(rows: list[Measurement]) -> list[Measurement]:
-    """An origin's steps on one chip share their kernels, and so their error. Together they weigh as one row."""
+    """An origin's steps on one chip share their kernels, and so their error. They weigh as one row."""
     alike = Counter((row.origin, row.chip.name) for row in rows)
     doubts = [GROUPED_DOUBT if "training.experts" in row.parameters else STEP_DOUBT for row in rows]
     return [

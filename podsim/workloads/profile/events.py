@@ -57,6 +57,5 @@ class DeviceEvents:
         for line, events in self.lines.items():
             times = np.reshape([each[:2] for each in events], (-1, 2))
             times = own if line == OPS else times + np.interp(times, hosts, drift)
-            events[:] = [
-                TimedEvent(*pair, each.label) for pair, each in zip(times.tolist(), events, strict=True)
-            ]
+            moved = zip(times.tolist(), events, strict=True)
+            events[:] = [TimedEvent(start, end, each.label) for (start, end), each in moved]

@@ -35,7 +35,7 @@ class Flight:
 
 @dataclass(slots=True)
 class OpCall:
-    """An operation on the TensorCore. A transfer that is not asynchronous both `issues` and `awaits` itself."""
+    """An operation on the TensorCore. A synchronous transfer both `issues` and `awaits` itself."""
 
     op: ProfiledOp
     start: float
@@ -109,7 +109,7 @@ class Timelines:
         return flight if self.predictor.seconds(flight.op) else None
 
     def _claim(self, op: ProfiledOp, on_sparsecores: list[TimedEvent], span: TimedEvent) -> list[TimedEvent]:
-        """Take from `on_sparsecores` the events of one start: the first that fits, on each core that ran it."""
+        """Take from `on_sparsecores` the events of one start: the first that fits, on each of its cores."""
         inside = [(each, self.op_of(each.label)) for each in _within(on_sparsecores, span)]
         size = sum(each.bytes for each in op.outputs)
         fitting = [each for each, inner in inside if inner.name == op.name] or [
