@@ -1,12 +1,12 @@
 """Sends and permutes that leave a chip by the same link go one after another, in the order of issue."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import simpy
 
 from podsim.program import Permutation, Transfer
 from podsim.simulation.binding import Bound
@@ -41,7 +41,7 @@ class Departures:
         may_overlap = self.overlapping is None or transfer in self.overlapping
         return self.in_order and may_overlap and isinstance(transfer, Permutation)
 
-    def join(self, entry: Entry, bound: Bound, rank: int, time: int) -> simpy.Event:
+    def join(self, entry: Entry, bound: Bound, rank: int, time: int) -> Signal:
         """Start a chip's part: receiving at `time`, and sending once its links are free too."""
         if bound not in self.parts:
             self.parts[bound] = self._parts(bound)
@@ -50,13 +50,25 @@ class Departures:
         member = bound.member_of[rank]
         sender = twins.get(member, member)
         own = ports.get(sender, [])
-        if ahead := [each for each in map(self.latest.get, own) if each and not each.processed]:
-            left = Signal(self.env)
-            self.env.all_of(ahead).callbacks.append(lambda _: start(sender).callbacks.append(left.fire))
-        else:
-            left = start(sender)
+        ahead = [self.latest[link] for link in own if link in self.latest]
+        left = self._after(ahead, partial(start, sender))
         self.latest |= dict.fromkeys(own, left)
-        return left if sender == member else left & start(member)
+        return left if sender == member else self._after([left, start(member)])
+
+    def _after(self, events: list[Signal], then: Callable[[], Signal] | None = None) -> Signal:
+        """The event that marks the end of all `events`, and of what `then` starts after them."""
+        ended = Signal(self.env)
+
+        def go_on(_: object = None) -> None:
+            if waiting := next((each for each in events if not each.processed), None):
+                waiting.callbacks.append(go_on)
+            elif then:
+                then().callbacks.append(ended.fire)
+            else:
+                ended.fire()
+
+        go_on()
+        return ended
 
     def as_run(self, bound: Bound) -> Bound:
         """The form in which the link model was given it."""

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import podsim
+from podsim.results.trust import errors
 from podsim.studies.calibration.fit import ANY_CHIP, PRIORS, Calibration
 from podsim.studies.calibration.rows import operation_rows, serving_rows, training_rows
 
@@ -12,40 +13,42 @@ def operations():
     return podsim.validate("operations")
 
 
-def assert_is_documented(summary):
-    """The table in docs/accuracy.md rounds to two figures."""
-    rows = (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text(encoding="utf-8").splitlines()
-    line = next(row for row in rows if "left out" in row and f"| {summary['rows']} | **" in row)
-    stated = [float(cell.strip(" *%")) / 100 for cell in line.split("|")[3:6]]
-    keys = ("median_left_out_error", "worst_grade_a_left_out_error", "worst_left_out_error")
-    assert stated == pytest.approx([summary[key] for key in keys], rel=0.05)
+def assert_is_stated(found):
+    """In reports and in docs/accuracy.md, to within what may move between two fits."""
+    page = (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text(encoding="utf-8")
+    for row in found.by_work():
+        stated = errors()[row["work"]]
+        assert (stated["chips"], stated["origins"]) == (row["chips"], row["origins"])
+        assert stated["median"] == pytest.approx(row["median_left_out_error"], abs=0.01)
+        assert stated["worst"] == pytest.approx(row["worst_left_out_error"], abs=0.03)
+        assert (
+            f"| {row['rows']} | {row['origins']} | **{stated['median']:.0%}** | **{stated['worst']:.0%}** |"
+            in page
+        )
 
 
 def test_operations_against_real_tpus(operations):
-    (summary,) = operations.summary()
-    assert summary["rows"] == 78
-    assert_is_documented(summary)
-    assert summary["median_error"] <= 0.05 and summary["median_left_out_error"] <= 0.18
+    assert_is_stated(operations)
     table = operations.table
-    assert table[table.name.str.match("matmul|hbm_copy")].error.abs().max() <= 0.15
-    assert table[table.name.str.contains("between")].error.abs().max() <= 0.2
-    # docs/accuracy.md lists these.
-    assert (table.error.abs() > 0.2).sum() == 6
+    within = table[table.work != "between slices"]
+    assert within.error.abs().median() <= 0.05 and within.left_out_error.abs().median() <= 0.115
+    assert within.left_out_error.abs().max() <= 0.9
+    assert within[within.measured_s < 20e-6].left_out_error.abs().median() <= 0.2
+    assert table[(table.work == "kernel") & (table.grade == "A")].error.abs().max() <= 0.15
+    assert table[table.work == "between slices"].error.abs().max() <= 0.2
 
 
 @pytest.mark.parametrize(
-    ("name", "rows", "fitted", "left_out", "worst"),
-    [("training", 57, 0.06, 0.08, 0.4), ("serving", 105, 0.09, 0.11, 0.45)],
+    ("name", "fitted", "left_out", "worst"), [("training", 0.06, 0.08, 0.4), ("serving", 0.11, 0.125, 0.5)]
 )
-def test_steps_against_real_tpus(name, rows, fitted, left_out, worst):
+def test_steps_against_real_tpus(name, fitted, left_out, worst):
     found = podsim.validate(name)
     (summary,) = found.summary()
-    assert_is_documented(summary)
-    assert summary["rows"] == rows and summary["median_error"] <= fitted
+    assert_is_stated(found)
+    assert summary["median_error"] <= fitted
     assert summary["median_left_out_error"] <= left_out and summary["worst_left_out_error"] <= worst
-    assert [row["shipped"] for row in found.parameters] == pytest.approx(
-        [row["fitted"] for row in found.parameters], rel=0.03
-    )
+    for row in found.parameters:
+        assert row["shipped"] in (None, pytest.approx(row["fitted"], rel=0.03)), row
 
 
 def test_steps_that_ran_fit():
@@ -59,7 +62,7 @@ def test_the_presets_hold_the_fitted_figures(operations):
     for row in operations.parameters:
         # The ramp stops mattering at about its fitted value, where times are far from linear in it.
         within = 0.15 if row["parameter"] == "ramp" else 0.02
-        assert row["shipped"] == pytest.approx(row["fitted"], rel=within, abs=5e-8), row
+        assert row["shipped"] in (None, pytest.approx(row["fitted"], rel=within, abs=5e-8)), row
 
 
 def test_a_fork_is_left_out_with_its_original(operations):

@@ -59,7 +59,6 @@ def profile_rows(
             work=work,
             source="",
             note="",
-            grade="B",
         )
 
     # A profile's many tiny operations must not outvote the few that take its time, so rows weigh as that.

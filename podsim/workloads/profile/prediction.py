@@ -16,6 +16,7 @@ from podsim.inputs.errors import InputError
 from podsim.network import Torus
 from podsim.network.placement import Placement
 from podsim.program import Program, Transfer, walk
+from podsim.simulation.history import History
 from podsim.simulation.runner import Scripts, simulate
 from podsim.steps.context import Context
 from podsim.steps.host import host_copy
@@ -79,6 +80,9 @@ class Predictor:
         opcode, devices = op.opcode.removesuffix("-start"), self._exchanges_for(op).devices
         return [group for ids in devices.groups(opcode, op.instruction) for group in ids.tolist()]
 
+    def simulate(self, program: Program) -> History:
+        return simulate(self.context.patterns, Scripts(program, {}), LINK_MODELS["flow"].parse({}))
+
     def _seconds(self, op: ProfiledOp) -> float | None:
         """None if the profile says too little of it."""
         if not op.is_transfer:
@@ -87,8 +91,7 @@ class Predictor:
             return None
         key = tuple(each.key if isinstance(each, Transfer) else each for each, *_ in walk(program))
         if key not in self._simulated:
-            history = simulate(self.context.patterns, Scripts(program, {}), LINK_MODELS["flow"].parse({}))
-            self._simulated[key] = history.time / TICKS
+            self._simulated[key] = self.simulate(program).time / TICKS
         return self._simulated[key] or None
 
     def _program(self, op: ProfiledOp) -> Program:

@@ -5,26 +5,42 @@ Each operation takes its measured time, times what podsim predicts for it here o
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
+import numpy as np
+
+from podsim.clock import TICKS
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.schema import choose
 from podsim.program import Graph, Node, Parallel, Program, Section, Transfer, Work
 from podsim.program.nodes import Unit
 from podsim.steps.context import Context
+from podsim.workloads.profile.operations import HOST_KINDS
 from podsim.workloads.profile.prediction import Predictor
 from podsim.workloads.profile.timeline import Flight, ModuleRun, OpCall, Timelines
 
 SCALE_STEP = 1.002  # Runs of a transfer whose times are this close share one scale, and so are routed once.
+CLOSE_ENOUGH, MOST_TRIALS = 0.005, 20  # Most runs need one trial or two, and heavy sharing a dozen.
 SHORTEST_GAP = 1e-6  # A shorter time between two operations counts as part of the second.
 
 
 def replay(timelines: Timelines, module: str | None, context: Context, name: str) -> Section:
     run = _typical_run(timelines.runs[0], module)
-    builder = _Replay(timelines, Predictor(context, timelines.predictor.cores), run.start)
-    for call in run.calls:
-        builder.add(call)
-    body, measured = builder.finish(run.end), run.end - run.start
+    there, here = timelines.predictor, Predictor(context, timelines.predictor.cores)
+    if len(here.chips) != len(there.chips):
+        raise InputError(
+            f"the profile is of {len(there.chips):,} devices, and {context.topology} has "
+            f"{len(here.chips):,}; a replay needs as many"
+        )
+    scales = _scales(timelines, run)
+
+    def transfer(flight: Flight) -> Program:
+        return tuple(_scaled(node, scales[flight]) for node in here.program(flight.op))
+
+    builder, measured = _Replay(there, here, transfer), run.end - run.start
+    body = builder.program(run)
     return Section(
         name=name,
         kind="profile",
@@ -32,6 +48,35 @@ def replay(timelines: Timelines, module: str | None, context: Context, name: str
         detail={"measured_s": measured, "unpredicted_share": builder.kept / measured if measured else 0.0},
         body=body,
     )
+
+
+def _scales(timelines: Timelines, run: ModuleRun) -> dict[Flight, float]:
+    """How many times podsim's time each transfer takes.
+
+    Transfers that shared links were measured with that sharing, which a replay adds again. So the run is
+    tried on the measured slice, and their scales are corrected until each takes its measured time there.
+    """
+    there, flights = timelines.predictor, [call.issues for call in run.calls if call.issues]
+    own = np.array([timelines.unseen_end(each) - each.start for each in flights])
+    scales = own / np.array([there.seconds(each.op) for each in flights], float)
+    number_of = {flight: number for number, flight in enumerate(flights)}
+
+    def transfer(flight: Flight) -> Program:
+        number = number_of[flight]
+        return tuple(_scaled(node, scales[number], flight=number) for node in there.program(flight.op))
+
+    spans = sorted(
+        (each.start, timelines.unseen_end(each)) for each in flights if each.op.kind not in HOST_KINDS
+    )
+    for _ in range(MOST_TRIALS if any(start < end for (_, end), (start, _) in pairwise(spans)) else 0):
+        history, took = there.simulate(_Replay(there, there, transfer).program(run)), np.zeros(len(flights))
+        if abs(history.time / TICKS / (run.end - run.start) - 1) < CLOSE_ENOUGH:
+            break
+        for span in history.spans:
+            if (number := history.records[span.record].detail.get("flight")) is not None:
+                took[number] = max(took[number], (span.ends.max() - span.starts.max()) / TICKS)
+        scales *= np.divide(own, took, out=np.ones_like(own), where=took > 0)
+    return dict(zip(flights, scales.tolist(), strict=True))
 
 
 def _typical_run(runs: list[ModuleRun], module: str | None) -> ModuleRun:
@@ -52,14 +97,9 @@ def _typical_run(runs: list[ModuleRun], module: str | None) -> ModuleRun:
 class _Replay:
     """The TensorCore's stretches of work are a chain of tasks. Each transfer is a task beside that chain."""
 
-    def __init__(self, timelines: Timelines, here: Predictor, start: float) -> None:
-        self.timelines, self.there, self.here = timelines, timelines.predictor, here
-        if len(here.chips) != len(self.there.chips):
-            raise InputError(
-                f"the profile is of {len(self.there.chips):,} devices, and {here.context.topology} has "
-                f"{len(here.chips):,}; a replay needs as many"
-            )
-        self.time, self.kept = start, 0.0
+    def __init__(self, there: Predictor, here: Predictor, transfer: Callable[[Flight], Program]) -> None:
+        self.there, self.here, self.transfer = there, here, transfer
+        self.time = self.kept = 0.0
         """How far the measured run has been replayed, and its seconds that podsim cannot predict."""
         self.tasks: list[Program] = []
         self.after: list[tuple[int, ...]] = []
@@ -68,7 +108,15 @@ class _Replay:
         """What the stretch that is being built waits for."""
         self.task_of: dict[Flight, int] = {}
 
-    def add(self, call: OpCall) -> None:
+    def program(self, run: ModuleRun) -> Program:
+        self.time = run.start
+        for call in run.calls:
+            self._add(call)
+        self._work("idle", "idle", run.end)
+        self._end_stretch()
+        return (Graph(tuple(self.tasks), tuple(self.after)),) if len(self.tasks) > 1 else sum(self.tasks, ())
+
+    def _add(self, call: OpCall) -> None:
         op, awaits = call.op, call.awaits
         if awaits or call.start - self.time >= SHORTEST_GAP:
             self._work("idle", "idle", call.start)
@@ -84,11 +132,6 @@ class _Replay:
             self.time = self.time if awaits.is_hidden else max(self.time, awaits.end)
             self._work(op.name, op.kind, call.end, scale=1.0)
 
-    def finish(self, end: float) -> Program:
-        self._work("idle", "idle", end)
-        self._end_stretch()
-        return (Graph(tuple(self.tasks), tuple(self.after)),) if len(self.tasks) > 1 else sum(self.tasks, ())
-
     def _work(self, name: str, kind: str, until: float, scale: float | None = None) -> None:
         if (seconds := until - self.time) > 0:
             self.stretch.append(Work(name=name, kind=kind, seconds=seconds * (scale or 1)))
@@ -96,10 +139,7 @@ class _Replay:
 
     def _issue(self, flight: Flight, unit: Unit) -> None:
         self._end_stretch()
-        own, predicted = self.timelines.unseen_end(flight) - flight.start, self.there.seconds(flight.op)
-        assert predicted
-        scale = SCALE_STEP ** round(math.log(max(own / predicted, 1e-6), SCALE_STEP))
-        program = tuple(_scaled(node, scale) for node in self.here.program(flight.op))
+        program = self.transfer(flight)
         if (late := flight.start - flight.ready) > 0:
             program = (Work(name="waiting for other devices", kind="wait", unit=unit, seconds=late), *program)
         ahead = (self.task_of[flight.after],) if flight.after else ()
@@ -115,10 +155,11 @@ class _Replay:
         return len(self.tasks) - 1
 
 
-def _scaled(node: Node, scale: float) -> Node:
+def _scaled(node: Node, scale: float, **detail: int) -> Node:
     if isinstance(node, Parallel):
-        return Parallel(tuple(tuple(_scaled(each, scale) for each in branch) for branch in node.branches))
+        return Parallel(tuple(tuple(_scaled(each, scale, **detail) for each in own) for own in node.branches))
     if isinstance(node, Work):
-        return replace(node, seconds=node.seconds * scale)
+        return replace(node, seconds=node.seconds * scale, detail={**node.detail, **detail})
     assert isinstance(node, Transfer)
-    return replace(node, time_scale=scale)
+    rounded = SCALE_STEP ** round(math.log(max(scale, 1e-6), SCALE_STEP))
+    return replace(node, time_scale=rounded, detail={**node.detail, **detail})
