@@ -45,4 +45,5 @@ def _row(cells: dict[str, str]) -> Measurement:
         note=NOTE,
         grade="B",
         is_fitted=False,
+        family="MLPerf DLRM",
     )
