@@ -43,8 +43,8 @@ def duration(work: Work, topology: Topology) -> Ints:
     return np.asarray(np.rint(seconds * TICKS), np.int64)
 
 
-def launch(topology: Topology, is_collective: bool = False) -> int:
-    """The fixed cost of a transfer. A collective's chips first meet at a barrier."""
+def launch(topology: Topology, is_collective: bool = True) -> int:
+    """The fixed cost of a transfer. The chips of a collective or an all-to-all first meet at a barrier."""
     ici = topology.chip and topology.chip.ici
     return ticks(ici.launch + is_collective * ici.barrier) if ici else 0
 
