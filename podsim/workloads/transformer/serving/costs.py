@@ -10,6 +10,7 @@ import numpy as np
 
 from podsim.chip import Cost, Matmul, number_format
 from podsim.chip.cost import roofline
+from podsim.chip.kernels import array_seconds
 from podsim.chip.operations import resident_bytes
 from podsim.chip.tiles import ceil_div, round_up
 from podsim.workloads.transformer.architecture import Layer
@@ -21,7 +22,6 @@ from podsim.workloads.transformer.attention import (
 )
 from podsim.workloads.transformer.kernels import (
     BF16,
-    array_efficiency,
     attention_kernel,
     elementwise_values,
     sorting,
@@ -115,6 +115,11 @@ class ServingCosts:
         vocab = ceil_div(job.model.vocab, job.layout.size(*job.head_axes))
         return self._multiply(job.sequences, Multiply("logits", job.model.hidden, vocab), reads=1)
 
+    def server(self) -> float:
+        """The seconds for which the chips wait on the server in each step."""
+        given = self.job.settings.server_time
+        return self.job.device.serving.server if given is None else given
+
     def _attention_to_cache(self, layer: Layer) -> Cost:
         """For one token of each sequence."""
         job, attention, length = self.job, layer.attention, self.job.settings.length
@@ -124,7 +129,8 @@ class ServingCosts:
         else:
             demand = self._reading_cache(layer, attention)
         cost = roofline(job.device, demand * job.cache_share(layer))
-        return replace(cost, seconds=cost.seconds / job.device.serving.cache)
+        share = getattr(job.settings, "cache_efficiency", None) or job.device.serving.cache
+        return replace(cost, seconds=cost.seconds + cost.hbm_seconds * (1 / share - 1))
 
     def _reading_cache(self, layer: Layer, attention: SoftmaxAttention | LatentAttention) -> Cost:
         """One sequence's demand. The heads that share a cached head are the rows of its multiplies."""
@@ -161,4 +167,4 @@ class ServingCosts:
         """The seconds for a multiply's padded operations. Weights enter the arrays as fast as they come."""
         device = self.job.device
         flops = 2 * round_up(m, device.tile[0]) * round_up(k, device.mxu.side) * round_up(n, device.mxu.side)
-        return flops / (device.peak(dtype) * device.mxu.efficiency * array_efficiency(device, dtype))
+        return array_seconds(device, flops, dtype)
