@@ -99,7 +99,7 @@ class Chooser:
         found = self._search(floors)
         if not is_faulty_tpu:
             return found.choice
-        # A fault should not speed a pod up. If the fastest would, take whichever is nearest the sound pod's time.
+        # A fault should not speed a pod up. If the fastest would, take the nearest to the sound pod's time.
         sound = replace(self, group=replace(self.group, topology=topology.healthy))
         usual = sound.auto()
         assert usual

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podsim.program import Permutation, Transfer
-from podsim.simulation.binding import Bound
+from podsim.simulation.binding import RoutedTransfer
 from podsim.simulation.events import Signal
 from podsim.simulation.links import Links, Twins
 from podsim.simulation.log import Entry
@@ -18,7 +18,7 @@ from podsim.simulation.log import Entry
 class _Parts(NamedTuple):
     """A member ends once it has both sent and received, so a chip that does both is made two members."""
 
-    bound: Bound
+    routed: RoutedTransfer
     twins: Twins
     ports: dict[int, list[int]]
     """For each member that sends, the ICI links by which its messages leave."""
@@ -32,7 +32,7 @@ class Departures:
         chip = binding.topology.chip
         self.in_order = bool(chip and chip.ici and chip.ici.in_order)
         self.overlapping = {op for op, _, overlaps in binding.visits if overlaps} if binding.visits else None
-        self.parts: dict[Bound, _Parts] = {}
+        self.parts: dict[RoutedTransfer, _Parts] = {}
         self.latest: dict[int, Signal] = {}
         """For each link, the event that marks when the last message issued to it has left."""
 
@@ -41,13 +41,13 @@ class Departures:
         may_overlap = self.overlapping is None or transfer in self.overlapping
         return self.in_order and may_overlap and isinstance(transfer, Permutation)
 
-    def join(self, entry: Entry, bound: Bound, rank: int, time: int) -> Signal:
+    def join(self, entry: Entry, routed: RoutedTransfer, rank: int, time: int) -> Signal:
         """Start a chip's part: receiving at `time`, and sending once its links are free too."""
-        if bound not in self.parts:
-            self.parts[bound] = self._parts(bound)
-        apart, twins, ports = self.parts[bound]
+        if routed not in self.parts:
+            self.parts[routed] = self._parts(routed)
+        apart, twins, ports = self.parts[routed]
         start = partial(self.links.join, entry, apart, time=time, twins=twins)
-        member = bound.member_of[rank]
+        member = routed.member_of[rank]
         sender = twins.get(member, member)
         own = ports.get(sender, [])
         ahead = [self.latest[link] for link in own if link in self.latest]
@@ -70,24 +70,26 @@ class Departures:
         go_on()
         return ended
 
-    def as_run(self, bound: Bound) -> Bound:
+    def as_run(self, routed: RoutedTransfer) -> RoutedTransfer:
         """The form in which the link model was given it."""
-        return self.parts[bound].bound if bound in self.parts else bound
+        return self.parts[routed].routed if routed in self.parts else routed
 
-    def _parts(self, bound: Bound) -> _Parts:
-        traffic, symmetry = bound.traffic, self.links.binding.symmetry
+    def _parts(self, routed: RoutedTransfer) -> _Parts:
+        traffic, symmetry = routed.traffic, self.links.binding.symmetry
         connections, routes = traffic.connections, traffic.connections.routes
         both = np.intersect1d(connections.sources, connections.targets).tolist()
-        twins = dict(enumerate(both, start=len(bound.ranks)))
+        twins = dict(enumerate(both, start=len(routed.ranks)))
         twins |= {member: twin for twin, member in twins.items()}
         sources = np.array([twins.get(member, member) for member in connections.sources.tolist()])
         if both:
             chips = np.append(traffic.chips, traffic.chips[both])
             traffic = replace(traffic, chips=chips, connections=connections._replace(sources=sources))
-            bound = replace(bound, traffic=traffic, ranks=bound.ranks + [bound.ranks[each] for each in both])
+            routed = replace(
+                routed, traffic=traffic, ranks=routed.ranks + [routed.ranks[each] for each in both]
+            )
         firsts = routes.links[routes.starts[:-1]]
         on_ici = symmetry.topology.wiring.is_ici[symmetry.links[firsts]]
         ports = defaultdict(list)
         for member, link in np.column_stack([sources.repeat(routes.counts), firsts])[on_ici].tolist():
             ports[member].append(link)
-        return _Parts(bound, twins, ports)
+        return _Parts(routed, twins, ports)

@@ -19,8 +19,8 @@ def with_findings(pod: Pod) -> list[Record]:
     if not (binding.model.has_packets and isinstance(fabric := pod.links.fabric, Measuring)):
         return records
     for op, tally in pod.log.tallies.items():
-        bound = binding.of(op) if isinstance(op, Transfer) else None
-        if bound and (found := fabric.findings(pod.departures.as_run(bound).traffic)):
+        routed = binding.of(op) if isinstance(op, Transfer) else None
+        if routed and (found := fabric.findings(pod.departures.as_run(routed).traffic)):
             record = replace(records[tally.record], loads=Lazy(partial(Loads, *found.loads)), sent=None)
             if isinstance(op, Injection):
                 figures = binding.patterns.of(op).figures(found.latencies)  # type: ignore[union-attr]

@@ -12,7 +12,7 @@ from podsim.clock import MAX_SECONDS, NEVER, TICKS
 from podsim.fabric import Fabric
 from podsim.fabric.seam import Explaining, Holds
 from podsim.fabric.usage import Usage
-from podsim.simulation.binding import Binding, Bound
+from podsim.simulation.binding import Binding, RoutedTransfer
 from podsim.simulation.events import Clock, Process, Signal
 from podsim.simulation.history import HoldTable
 from podsim.simulation.log import Entry, Log
@@ -27,7 +27,7 @@ class Running:
     """One run of an operation in the fabric, and the events that its chips wait on."""
 
     entry: Entry
-    bound: Bound
+    routed: RoutedTransfer
     unfinished: int
     twins: Twins
     number: int | None = None
@@ -53,14 +53,16 @@ class Links:
     @cached_property
     def fabric(self) -> Fabric:
         binding, chip = self.binding, self.binding.topology.chip
-        hbm_rate = chip.hbm.rate if chip and binding.shares_hbm else None
+        hbm_rate = chip.hbm.rate if chip and binding.hbm.is_possible else None
         return binding.model.start(binding.symmetry, hbm_rate, self.env.report)
 
-    def join(self, entry: Entry, bound: Bound, member: int, time: int, twins: Twins = ONE_EACH) -> Signal:
+    def join(
+        self, entry: Entry, routed: RoutedTransfer, member: int, time: int, twins: Twins = ONE_EACH
+    ) -> Signal:
         """Start a member's part at `time`, or now if that is past. The event marks its end."""
         running = self.running.get(entry)
         if running is None:
-            running = self.running[entry] = Running(entry, bound, len(bound.ranks), twins)
+            running = self.running[entry] = Running(entry, routed, len(routed.ranks), twins)
         if not self.driving:
             self.driving = True
             self.env.process(self._drive())
@@ -77,8 +79,8 @@ class Links:
         if not (self.closed and isinstance(self.fabric, Explaining)):
             return None
         holds, symmetry = self.fabric.holds(), self.binding.symmetry
-        ranks = np.concatenate([run.bound.ranks for run in self.closed])
-        counts = np.array([len(run.bound.ranks) for run in self.closed])
+        ranks = np.concatenate([run.routed.ranks for run in self.closed])
+        counts = np.array([len(run.routed.ranks) for run in self.closed])
         firsts, waited, is_last = starts_of(counts)[:-1], np.zeros(len(ranks)), np.ones(len(ranks), bool)
         for first, run in zip(firsts.tolist(), self.closed, strict=True):
             for member, ticks in run.waited.items():
@@ -98,7 +100,7 @@ class Links:
     @property
     def tolerance(self) -> float:
         """That which was used."""
-        is_dense = any(run.bound.traffic.hubs for run in self.closed)
+        is_dense = any(run.routed.traffic.hubs for run in self.closed)
         return self.binding.model.dense_tolerance if is_dense else 0.0
 
     def _drive(self) -> Process:
@@ -122,7 +124,7 @@ class Links:
     def _number(self, running: Running) -> int:
         """Its number in the fabric, where it is opened when its first members join."""
         if running.number is None:
-            traffic, demand = running.bound.traffic, running.bound.demand
+            traffic, demand = running.routed.traffic, running.routed.demand
             running.number = self.fabric.open(traffic, demand.least_time if demand else 0)
             self.numbered[running.number] = running
         return running.number
@@ -134,7 +136,7 @@ class Links:
             running = self.numbered[number]
             twin = running.twins.get(member)
             if twin is None or twin in running.early:
-                self.log.end(running.entry, running.bound.ranks[member], self.env.now)
+                self.log.end(running.entry, running.routed.ranks[member], self.env.now)
             else:
                 running.early.add(member)
             running.unfinished -= 1

@@ -133,12 +133,12 @@ class Log:
             fields = self.shared[key] = {"loads": Lazy(pattern.loads(self.symmetry))}
             if isinstance(transfer, GroupTransfer):
                 fields["best_possible"] = Lazy(partial(self.binding.patterns.limits.of, transfer))
-            if (bound := self.binding.of(transfer)) and bound.demand and not bound.traffic.stream:
+            if (routed := self.binding.of(transfer)) and routed.demand and not routed.traffic.stream:
                 fields |= {
                     "sent": len(self.sent),
-                    "alone": launch_of(transfer, self.binding.topology) + bound.demand.least_time,
+                    "alone": launch_of(transfer, self.binding.topology) + routed.demand.least_time,
                 }
-                self.sent.append(sent_by(pattern, bound.traffic))
+                self.sent.append(sent_by(pattern, routed.traffic))
         return self.shared[key]
 
 

@@ -48,11 +48,11 @@ class Pod:
 
     def transfer(self, transfer: Transfer, rank: int, scope: Scope) -> simpy.Event:
         entry = self.log.begin(transfer, rank, self.env.now, scope)
-        if bound := self.binding.of(transfer):
+        if routed := self.binding.of(transfer):
             start = self.env.now + self.launch(transfer)
             if self.departures.queues(transfer):
-                return self.departures.join(entry, bound, rank, start)
-            return self.links.join(entry, bound, bound.member_of[rank], start)
+                return self.departures.join(entry, routed, rank, start)
+            return self.links.join(entry, routed, routed.member_of[rank], start)
         self.log.end(entry, rank, self.env.now)
         return self.env.alarm(self.env.now)
 

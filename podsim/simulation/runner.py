@@ -151,8 +151,8 @@ def _most_work(visits: list[Visit], binding: Binding) -> float:
 def _stuck(pod: Pod, ends: dict[int, int]) -> str:
     faults = []
     for running in list(pod.links.running.values())[:3]:
-        op, waiting = running.entry.op, [running.bound.ranks[member] for member in running.signals]
-        absent = [rank for rank in running.bound.ranks if rank not in running.entry.starts]
+        op, waiting = running.entry.op, [running.routed.ranks[member] for member in running.signals]
+        absent = [rank for rank in running.routed.ranks if rank not in running.entry.starts]
         fault = f"{show_ranks(absent)} never joined the {op.kind}"
         if op.name != op.kind:
             fault += f" {op.name!r}"
@@ -163,7 +163,7 @@ def _stuck(pod: Pod, ends: dict[int, int]) -> str:
         stuck = show_ranks([rank for rank in pod.symmetry.chips.tolist() if rank not in ends])
         return f"the run is stuck: {stuck} yielded an event that never happens; trigger it, or do not wait"
     remedy = "Every chip of an operation must start it, with the same arguments"
-    if any(len(each.bound.ranks) == pod.symmetry.topology.chips > 2 for each in pod.links.running.values()):
+    if any(len(each.routed.ranks) == pod.symmetry.topology.chips > 2 for each in pod.links.running.values()):
         remedy += ". A collective is among the whole pod, unless it is given `chips` or `over`"
     return f"the run is stuck: {'; '.join(faults)}. {remedy}"
 

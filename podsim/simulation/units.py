@@ -42,10 +42,10 @@ class Units:
 
     def _start(self, unit: UnitKey, work: Work, entry: Entry, rank: int) -> simpy.Event:
         start = entry.starts[rank] = max(self.free_at[unit], self.env.now)
-        bound = self.binding.of(work)
-        if bound and rank in bound.member_of:
+        routed = self.binding.of(work)
+        if routed and rank in routed.member_of:
             self.waiting[unit] = deque()
-            signal = self.links.join(entry, bound, bound.member_of[rank], start)
+            signal = self.links.join(entry, routed, routed.member_of[rank], start)
             signal.callbacks.append(partial(self._start_waiting, unit))
             return signal
         ticks = self.binding.duration(work)

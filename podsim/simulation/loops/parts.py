@@ -7,7 +7,7 @@ import numpy as np
 
 from podsim.arrays import NONE, Ints
 from podsim.program import Barrier, Operation, Program, Repeat, Transfer, Visit, Work, walk
-from podsim.simulation.binding import Binding, Bound
+from podsim.simulation.binding import Binding, RoutedTransfer
 
 
 class Parts(NamedTuple):
@@ -27,14 +27,17 @@ def find_parts(repeat: Repeat, binding: Binding) -> Parts | None:
     own, others = _traffic_of(inside, binding), _traffic_of(_others(repeat, binding.visits), binding)
     is_used = np.zeros(links, bool)
     ties = [np.empty((2, 0), int), *_shared_waits(repeat, inside, binding)]
-    for bound in own:
-        sources, used = _uses(bound)
+    for routed in own:
+        sources, used = _uses(routed)
         is_used[used] = True
-        ties += [_pairs(bound), np.array([sources, chips + used])]
+        ties += [_pairs(routed), np.array([sources, chips + used])]
     # A chip that has left the loop may send to one that is still in it, but not over the loop's links.
-    for bound in others:
-        sources, used = _uses(bound)
-        ties += [np.array([sources, chips + used])[:, is_used[used]], *([_pairs(bound)] * binding.shares_hbm)]
+    for routed in others:
+        sources, used = _uses(routed)
+        ties += [
+            np.array([sources, chips + used])[:, is_used[used]],
+            *([_pairs(routed)] * binding.hbm.is_possible),
+        ]
 
     labels = _components(np.hstack(ties), chips + links)
     is_inside = np.zeros(chips, bool)
@@ -59,16 +62,16 @@ def _others(repeat: Repeat, visits: Sequence[Visit]) -> Sequence[Operation]:
     return ops[stop:] if repeat.chips is None and not visits[first].overlaps else ops[:first] + ops[stop:]
 
 
-def _traffic_of(ops: Sequence[Operation], binding: Binding) -> list[Bound]:
+def _traffic_of(ops: Sequence[Operation], binding: Binding) -> list[RoutedTransfer]:
     found = (binding.of(op) for op in ops if isinstance(op, Work | Transfer))
-    return [bound for bound in dict.fromkeys(found) if bound]
+    return [routed for routed in dict.fromkeys(found) if routed]
 
 
-def _uses(bound: Bound) -> tuple[Ints, Ints]:
+def _uses(routed: RoutedTransfer) -> tuple[Ints, Ints]:
     """A sender and a link for each hop. A dense exchange is taken as a whole, as its steps are shared."""
-    traffic, routes = bound.traffic, bound.traffic.connections.routes
-    if traffic.hubs and bound.demand:
-        links = bound.demand.links
+    traffic, routes = routed.traffic, routed.traffic.connections.routes
+    if traffic.hubs and routed.demand:
+        links = routed.demand.links
         return np.append(traffic.chips, traffic.chips[:1].repeat(len(links))), np.append(
             links[:1].repeat(len(traffic.chips)), links
         )
@@ -76,9 +79,9 @@ def _uses(bound: Bound) -> tuple[Ints, Ints]:
     return senders.repeat(routes.counts).repeat(np.diff(routes.starts)), routes.links
 
 
-def _pairs(bound: Bound) -> Ints:
-    chips, connections = bound.traffic.chips, bound.traffic.connections
-    if bound.traffic.hubs:
+def _pairs(routed: RoutedTransfer) -> Ints:
+    chips, connections = routed.traffic.chips, routed.traffic.connections
+    if routed.traffic.hubs:
         return np.array([chips[:-1], chips[1:]])
     return np.array([chips[connections.sources], chips[connections.targets]])
 
