@@ -1,6 +1,7 @@
 """The functions that Python users call."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -8,10 +9,11 @@ from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.network import Topology
-from podsim.program import Program
+from podsim.program import Program, Section
 from podsim.result import Result
 from podsim.scenario.scenario import Scenario
 from podsim.scenario.topology import TopologySpec
+from podsim.simulation.baselines import with_jobs
 from podsim.simulation.runner import simulate
 
 Source = str | Path | Mapping[str, Any] | Scenario
@@ -39,7 +41,13 @@ def run(
     with document.placing_errors():
         parsed = parsed.exactly() if exact else parsed
         context = parsed.context()
-        history = simulate(context.patterns, parsed.scripts(context), parsed.model, on_progress, shortcuts)
+        scripts = parsed.scripts(context)
+        history = simulate(context.patterns, scripts, parsed.model, on_progress, shortcuts)
+        if parsed.jobs:
+            again = partial(simulate, context.patterns, model=parsed.model, shortcuts=shortcuts)
+            history = with_jobs(
+                history, cast(tuple[Section, ...], scripts.common), context.topology, parsed.model, again
+            )
     return Result(parsed, context.placement, history)
 
 
@@ -60,6 +68,9 @@ def to_chakra(scenario: Source, stem: str | Path, set: Mapping[str, Any] | None 
     document = document_of(scenario).override(set or {})
     parsed = document.parse(Scenario)
     with document.placing_errors():
+        for index, job in enumerate(parsed.jobs):
+            if job.start:
+                raise InputError("a Chakra trace has no start time; remove this", "jobs", index, "start")
         context = parsed.context()
         scripts = parsed.scripts(context)
     programs = [scripts.own.get(rank, scripts.common) for rank in range(context.topology.chips)]

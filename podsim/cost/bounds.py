@@ -13,7 +13,7 @@ from podsim.arrays import Ints
 from podsim.clock import TICKS, check_span, ticks
 from podsim.network import Topology
 from podsim.network.symmetry import Symmetry
-from podsim.program import Operation, Program, Repeat, Transfer, Work
+from podsim.program import Barrier, Operation, Program, Repeat, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
 from podsim.program.visitor import Chain
 
@@ -106,8 +106,17 @@ class Bounds(Chain):
             times[-1] = max(times[-1] + own, starts.min() + demand.least_time)
         return times
 
-    def after_barrier(self, times: Ints) -> Ints:
-        return np.full_like(times, times.max())
+    def after_barrier(self, barrier: Barrier, times: Ints) -> Ints:
+        # The slice that stands for all chips also takes in the time of whichever is last.
+        chips = self._classes(barrier.chips)
+        times[chips] = times[chips].max()
+        return times
+
+    def at_start(self, section: Section, times: Ints) -> Ints:
+        if section.start:
+            chips = self._classes(section.chips)
+            times[chips] = np.maximum(times[chips], ticks(section.start))
+        return times
 
     def after_repeat(self, repeat: Repeat, times: Ints) -> Ints:
         """Take the chips as level with the earliest. Every round then moves them all on by the least gain."""

@@ -35,7 +35,17 @@ from podsim.inputs.units import show_size
 from podsim.network import Link, Loads, Topology, Torus
 from podsim.network.graph import Edges, GraphNetwork
 from podsim.network.placement import Placement
-from podsim.simulation.history import Arrays, Copied, History, HoldTable, Lazy, Record, Span, is_sparse
+from podsim.simulation.history import (
+    Arrays,
+    Copied,
+    History,
+    HoldTable,
+    JobRun,
+    Lazy,
+    Record,
+    Span,
+    is_sparse,
+)
 
 if TYPE_CHECKING:
     from podsim.results.outcome import Outcome
@@ -244,6 +254,7 @@ def _history(history: dict[str, Any]) -> History:
         "usage": Usage(**history["usage"]),
         "copied": [[Copied(*stretch) for stretch in own] for own in history["copied"]],
         "holds": history["holds"] and _holds(*history["holds"]),
+        "jobs": [JobRun(*job) for job in history.get("jobs", ())],
     }
     return History(**(history | built))
 

@@ -50,7 +50,9 @@ def trace(result: Outcome) -> str:
         scope += f", first {MAX_EVENTS:,} of {len(runs):,} operations"
     # Perfetto sorts processes by name.
     events = [_name("process", f"all links of {result.topology} (traced: {scope})", _POD), *_counters(result)]
-    events += [_name("process", f"chip {rank:0{len(str(chips - 1))}}", _POD + 1 + rank) for rank in ranks]
+    for rank in ranks:
+        job = f" ({name})" if (name := result.job_of(rank)) else ""
+        events.append(_name("process", f"chip {rank:0{len(str(chips - 1))}}{job}", _POD + 1 + rank))
     events += _operations(result, ranks, runs[:MAX_EVENTS].tolist())
     whole = {"traceEvents": events, "displayTimeUnit": "ns", "otherData": {"scope": scope}}
     return json.dumps(whole, separators=(",", ":"), default=plain)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from podsim.network.axes import Factors as Factors
 from podsim.network.fixed_orders import fixed_order
 from podsim.network.mesh_rules import share_sides
 from podsim.network.rings import ring_order
+from podsim.network.subpods import Subpod
 from podsim.network.topology import SLICE, Topology
 from podsim.network.torus import Torus
 
@@ -32,6 +33,8 @@ class Placement:
     grid: Ints
     factors: tuple[Factors, ...] = ()
     """For each logical axis, unless the chips follow an order that factors do not describe."""
+    subpod: Subpod | None = None
+    """The chips of a job, or of a model's step on part of the pod. Logical axes then cover only those."""
 
     @classmethod
     def physical(cls, topology: Topology) -> Self:
@@ -60,7 +63,32 @@ class Placement:
     @property
     def per_chip(self) -> int:
         """How many places each chip has: its devices if the axes count those, or else 1."""
-        return self.grid.size // self.topology.chips
+        return self.grid.size // (self.own_topology if self.has_axes else self.topology).chips
+
+    @property
+    def has_axes(self) -> bool:
+        """Whether its axes are logical ones."""
+        return self.grid.size < self.topology.chips or self.names != tuple(self.topology.physical_axes)
+
+    @property
+    def own_topology(self) -> Topology:
+        """The chips that logical axes are laid on, as a pod of their own."""
+        return self.subpod.topology if self.subpod else self.topology
+
+    def taking(self, other: Self) -> Self:
+        """With the axes that `other` has on `own_topology`."""
+        grid = self.subpod.ranks[other.grid] if self.subpod else other.grid
+        return replace(self, names=other.names, grid=grid, factors=other.factors)
+
+    def alone(self) -> Self:
+        """The same axes on `own_topology`, with its ranks."""
+        if not self.subpod:
+            return self
+        if not self.has_axes:
+            return self.physical(self.subpod.topology)
+        order = np.argsort(self.subpod.ranks)
+        grid = order[self.subpod.ranks.searchsorted(self.grid, sorter=order)]
+        return replace(self, topology=self.subpod.topology, grid=grid, subpod=None)
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -20,6 +20,7 @@ from podsim.inputs.errors import Key
 Unit = Literal["tensorcore", "sparsecore", "host", "cpu", "offload", "reload"]
 """Each does one piece of work at a time. A host is shared by its chips, and a CPU thread serves just one.
 `offload` and `reload` are the two directions of a chip's PCIe link."""
+JOB = "job"  # The kind of the section that holds a job's program.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,6 +92,8 @@ class Section(Operation):
     """Small tables for the report, by title. Each is a list of rows with the same keys."""
     is_own: bool = False
     """Whether `body` is a program of just these `chips`. Other chips join its transfers from their own."""
+    start: float = 0.0
+    """A chip that reaches it earlier waits until this time. Only a section outside any loop may have one."""
 
     @property
     def parts(self) -> tuple[Program, ...]:
@@ -152,9 +155,9 @@ class Repeat(_Compound):
 
 @dataclass(frozen=True, eq=False)
 class Barrier:
-    """Every chip waits here for the last. It costs nothing, and has no row in the result."""
+    """Each of `chips` (None for all) waits here for the last. It costs nothing, and has no row."""
 
-    chips: None = None
+    chips: Ints | None = None
     parts: tuple[Program, ...] = ()
 
 

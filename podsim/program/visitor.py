@@ -41,7 +41,10 @@ class Chain(ABC):
     @abstractmethod
     def after_transfer(self, transfer: Transfer, times: Times) -> Times: ...
 
-    def after_barrier(self, times: Times) -> Times:
+    def after_barrier(self, barrier: Barrier, times: Times) -> Times:
+        return times
+
+    def at_start(self, section: Section, times: Times) -> Times:
         return times
 
     def after_repeat(self, repeat: Repeat, times: Times) -> Times:
@@ -61,10 +64,10 @@ class Chain(ABC):
             case Transfer():
                 return self.after_transfer(node, times)
             case Barrier():
-                return self.after_barrier(times)
+                return self.after_barrier(node, times)
             case Section():
                 # A chip's own program does not say when the others join its transfers, so it bounds nothing.
-                return times if node.is_own else self.after(node.body, times)
+                return times if node.is_own else self.after(node.body, self.at_start(node, times))
             case Repeat():
                 return self.after_repeat(node, times)
             case Parallel():

@@ -22,6 +22,7 @@ def operation_rows(history: History, chips: int) -> Iterator[Row]:
     def fixed(index: int, whole: int, on_a_chip: int) -> Row:
         span = history.spans[index]
         row = _describe(history, history.records[span.record], whole, on_a_chip)
+        row |= {"job": history.job_name(span.record)} if history.jobs else {}
         return row | {"chips": chips if span.chips is None else len(span.chips)}
 
     for span, start, end, own in zip(

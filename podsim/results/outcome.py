@@ -16,6 +16,8 @@ from podsim.network import Topology
 from podsim.network.placement import Placement
 from podsim.results.activity import Activity, communicates
 from podsim.results.explanation import Explanation
+from podsim.results.jobs import COLUMNS as JOB_COLUMNS
+from podsim.results.jobs import job_rows, job_sentences
 from podsim.results.links import LinkRef, LinkUse
 from podsim.results.operations import operation_rows
 from podsim.results.path import CriticalPath
@@ -80,7 +82,8 @@ class Outcome:
     @cached_property
     def explanation(self) -> list[str]:
         """The sentences that open the report: what limits this run, and by how much."""
-        return Explanation(self.path, self.senders).sentences(float(self.activity.compute.max()))
+        limits = Explanation(self.path, self.senders).sentences(float(self.activity.compute.max()))
+        return limits + job_sentences(self.senders)
 
     @cached_property
     def critical_path(self) -> pd.DataFrame:
@@ -103,6 +106,13 @@ class Outcome:
 
         rows = list(operation_rows(self.history, self.topology.chips))
         return pd.DataFrame(rows, columns=None if rows else ["name", "kind", "start_s", "end_s", "time_s"])
+
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """One row for each job: when it ran, how long it takes alone, and how many times that it took."""
+        import pandas as pd
+
+        return pd.DataFrame(job_rows(self.history, self.topology.chips), columns=JOB_COLUMNS)
 
     @cached_property
     def links(self) -> pd.DataFrame:
@@ -167,12 +177,18 @@ class Outcome:
         return [each for each in self.history.records if any(key.endswith(suffix) for key in each.arrays)]
 
     def sample_chips(self, count: int) -> list[int]:
-        """Up to `count` ranks: the first, the extremes of each kind of time, and an even spread."""
+        """Up to `count` ranks: each job's first, the extremes of each kind of time, and an even spread."""
         activity, chips = self.activity, self.topology.chips
         times = [activity.compute, activity.exposed(), activity.finish]
         extremes = [int(pick(each)) for each in times for pick in (np.argmax, np.argmin)]
         spread = np.linspace(0, chips - 1, min(count, chips)).round().astype(int).tolist()
-        return sorted(list(dict.fromkeys([0, *extremes, *spread]))[:count])
+        firsts = [int(job.chips[0]) for job in self.history.jobs if job.chips is not None]
+        return sorted(list(dict.fromkeys([*(firsts or [0]), *extremes, *spread]))[:count])
+
+    def job_of(self, rank: int) -> str | None:
+        """The name of the job that has a chip."""
+        jobs = (job for job in self.history.jobs if job.chips is None or rank in job.chips)
+        return next((self.history.job_name(job.record) for job in jobs), None)
 
     def tables(self, full: bool = False) -> list[Table]:
         """What `podsim run` prints, with or without `--full`."""
@@ -210,17 +226,14 @@ class Outcome:
                 {"link": use.label(link), "bytes": int(use.bytes[link]), "utilisation": float(shares[link])}
                 for link in busiest
             ],
-            "axes": self.placement.describe() if self._has_logical_axes else [],
+            "axes": self.placement.describe() if self.placement.has_axes else [],
+            **({"jobs": job_rows(self.history, self.topology.chips)} if self.history.jobs else {}),
             "sections": [
                 {"name": record.name, "tables": dict(record.tables)}
                 for record in self.history.records
                 if record.unit == SECTION and record.tables
             ],
         }
-
-    @property
-    def _has_logical_axes(self) -> bool:
-        return self.placement.names != tuple(self.topology.physical_axes)
 
     def _exposed_by_axis(self) -> dict[str, float]:
         """Where collectives on two axes are exposed at once, the time counts for both."""

@@ -16,7 +16,7 @@ from podsim.clock import TICKS
 from podsim.results.limits import LATE, WAIT, Bottleneck, Limits
 from podsim.results.rows import Rows, Run
 from podsim.results.senders import Senders
-from podsim.simulation.history import LINKS, Record
+from podsim.simulation.history import LINKS, JobRun, Record
 
 COLUMNS = ("name", "chip", "start_s", "end_s", "limit", "link")
 _NO_SPAN = -1
@@ -38,8 +38,9 @@ class Cause(NamedTuple):
 class CriticalPath:
     """Part i is `causes[cause[i]]` on `chips[i]`, from `starts[i]` to `ends[i]`, where the next starts."""
 
-    def __init__(self, senders: Senders) -> None:
-        self.use, tracer = senders.use, _Tracer(senders)
+    def __init__(self, senders: Senders, job: JobRun | None = None) -> None:
+        """With a `job`, it leads to the end of that, and otherwise to the end of the run."""
+        self.use, tracer = senders.use, _Tracer(senders, job)
         parts = tracer.trace()[::-1]
         self.causes = list(tracer.causes)
         self.cause, self.chips, self.starts, self.ends = parts[:, _CAUSE:].T
@@ -68,13 +69,16 @@ class CriticalPath:
 
 
 class _Tracer:
-    def __init__(self, senders: Senders) -> None:
+    def __init__(self, senders: Senders, job: JobRun | None) -> None:
         self.history = senders.history
         self.rows_at = cache(partial(Rows, self.history))
         self.limits = Limits(senders)
         self.causes: dict[Cause, int] = {}
         self.parts = array("q")
-        self.time, self.chip = self.history.time, 0
+        job = job or max(self.history.jobs, key=lambda each: each.end, default=None)
+        self.job = job and self.history.record_jobs[job.record]
+        self.time = job.end if job else self.history.time
+        self.chip = int(job.chips[0]) if job and job.chips is not None else 0
         """How far back the path has been traced, and on which chip."""
         self.late_from = self.time
         """When most of a group began to wait for that chip."""
@@ -100,17 +104,24 @@ class _Tracer:
         elsewhere = (
             run for pace in range(len(self.history.row_shifts)) for run in self.rows_at(pace).anywhere(time)
         )
-        if other := beside or next(elsewhere, None):
+        if other := beside or next(filter(self._may_hold_up, elsewhere), None):
             return other
         last = rows.last_before(time, chip)
         self._add(Run(_NO_SPAN, 0, chip, last.end if last else 0, time), Cause(None, WAIT), may_be_late=True)
         return None
+
+    def _may_hold_up(self, run: Run) -> bool:
+        """Another job's operation can end at the same tick by chance. Only on a host is it waited for."""
+        record, hosts = self.history.spans[run.span].record, self.limits.topology.hosts
+        on_its_host = self._record(run).unit == "host" and hosts[run.chip] == hosts[self.chip]
+        return self.history.record_jobs[record] == self.job or bool(on_its_host)
 
     def _follow(self, run: Run) -> None:
         verdict, record = self.limits.of(run), self.history.spans[run.span].record
         start = min(run.end - verdict.ticks, self.time - 1)
         cause = Cause(record, verdict.limit, verdict.bottleneck)
         self._add(run._replace(start=start), cause, may_be_late=self._record(run).unit != LINKS)
+        self.job = self.history.record_jobs[record]
         self.chip, self.late_from = verdict.leader, min(self.late_from, start - verdict.waited)
 
     def _add(self, run: Run, cause: Cause, may_be_late: bool) -> None:

@@ -72,7 +72,10 @@ class Report:
     def _head(self, most: int) -> list[Table]:
         """A path of one part has been told in full by the sentences."""
         path = first_rows(table("Critical path", self.path if len(self.path) > 1 else []), most)
-        return [self.opening, self._overview(), path]
+        return [self.opening, self._overview(), first_rows(self._jobs(), max(most, MOST_EXTRA_ROWS)), path]
+
+    def _jobs(self) -> Table:
+        return table("Jobs", self.totals.get("jobs", []))
 
     def _overview(self) -> Table:
         totals = self.totals
@@ -99,10 +102,11 @@ class Report:
         tables = []
         for group in _side_by_side(sections):
             first, keys = group[0], ["time_s", *self._keys(group)]
+            names = [row["title" if "jobs" in self.totals else "name"] for row in group]
             if len(group) == 1:
-                tables.append(sideways(f"{first['name']}: {first['note']}".removesuffix(": "), group, keys))
+                tables.append(sideways(f"{names[0]}: {first['note']}".removesuffix(": "), group, keys))
             else:
-                tables.append(sideways(f"Each {first['kind']}", group, keys, [row["name"] for row in group]))
+                tables.append(sideways(f"Each {first['kind']}", group, keys, names))
         return tables
 
     def _keys(self, sections: list[Row]) -> list[str]:

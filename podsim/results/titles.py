@@ -1,6 +1,6 @@
 """Telling apart operations that the user did not name."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from podsim.clock import TICKS
 from podsim.inputs.units import show_size, show_time
@@ -24,7 +24,14 @@ def titles(history: History) -> list[str]:
             for index, own in traits.items():
                 words = [word for word, differs in zip(own, differing, strict=True) if differs]
                 names[index] = f"{kind} ({' '.join(words)})"
-    return names
+    return _with_jobs(names, history) if len(history.jobs) > 1 else names
+
+
+def _with_jobs(names: list[str], history: History) -> list[str]:
+    """A name that several jobs use gets that of its job before it."""
+    jobs = [history.job_name(index) for index in range(len(names))]
+    users = Counter(name for name, _ in set(zip(names, jobs, strict=True)))
+    return [f"{job}: {name}" if users[name] > 1 else name for name, job in zip(names, jobs, strict=True)]
 
 
 def _traits(record: Record, ticks: int) -> tuple[str, str]:

@@ -1,24 +1,25 @@
 """A whole scenario: a topology, its logical axes, and what its chips run."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from podsim.arrays import Ints
 from podsim.fabric import LINK_MODELS, LinkModel
 from podsim.inputs.errors import InputError, at
-from podsim.inputs.schema import Count, Model, Whole, choose, split_names
+from podsim.inputs.schema import Model, Whole
 from podsim.network import Topology
-from podsim.network.axes import Factors, device_axes
 from podsim.network.placement import Placement
 from podsim.network.ranks import check_distinct
 from podsim.scenario.generators import scripted
+from podsim.scenario.jobs import Job, lower_jobs
 from podsim.scenario.link_model import LinkModelSpec
 from podsim.scenario.topology import TopologySpec
 from podsim.simulation.runner import Script, Scripts
-from podsim.steps.base import Chips, Name, ranks_of
+from podsim.steps.axes import AxesSpec, place_axes
+from podsim.steps.base import Chips, ranks_of
 from podsim.steps.context import Context
 from podsim.steps.control import Steps, lower
 
@@ -29,12 +30,6 @@ def _or_function(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 
 ProgramSpec = Annotated[Steps, WrapValidator(_or_function)]
 """Steps or, from Python, a generator function that takes a chip."""
-
-AxisSpec = Annotated[
-    Count | Literal[-1] | tuple[str, ...] | dict[str, Count],
-    BeforeValidator(split_names, json_schema_input_type=int | str | list[str] | dict[str, int]),
-]
-"""A size, -1 for the devices that are left, whole physical axes, or its places on each physical axis."""
 
 
 class OwnProgram(Model):
@@ -49,16 +44,22 @@ class Scenario(Model):
 
     description: str = ""
     topology: TopologySpec
-    axes: dict[Name, AxisSpec] = Field(default_factory=dict, max_length=16)
+    axes: AxesSpec = Field(default_factory=dict)
     order: Chips | None = None
     seed: Whole = 0
     link_model: LinkModelSpec = Field(default="flow", validate_default=True)
     program: ProgramSpec | None = None
     programs: tuple[OwnProgram, ...] = ()
+    jobs: tuple[Job, ...] = Field(
+        (), description="In place of `program`: programs that each have some chips."
+    )
 
     @model_validator(mode="after")
     def _has_program(self) -> Self:
-        if self.program is None and not self.programs:
+        for key in ("program", "programs", "axes", "order") if self.jobs else ():
+            if getattr(self, key):
+                raise InputError("each of `jobs` has its own chips, axes and program; remove this", key)
+        if self.program is None and not self.programs and not self.jobs:
             raise InputError("the key 'program' is missing; add a list of steps")
         if self.order and not self.axes:
             raise InputError("`order` fills the logical axes, and there are none; add `axes`", "order")
@@ -81,12 +82,9 @@ class Scenario(Model):
         """Build the topology, and place the logical axes on it."""
         with at("topology"):
             topology = self.topology.build(self.seed)
-        if not self.axes:
-            return Placement.physical(topology)
         with at("order"):
             order = self._order(topology)
-        with at("axes"):
-            return Placement.of(topology, {name: self._axis(name, topology) for name in self.axes}, order)
+        return place_axes(topology, self.axes, order)
 
     def context(self) -> Context:
         """What its steps are lowered for."""
@@ -98,6 +96,8 @@ class Scenario(Model):
 
     def scripts(self, context: Context) -> Scripts:
         """What each chip runs."""
+        if self.jobs:
+            return Scripts(lower_jobs(self.jobs, context), {})
         own: dict[int, Script] = {}
         for index, entry in enumerate(self.programs):
             with at("programs", index, "chips"):
@@ -119,21 +119,6 @@ class Scenario(Model):
         if len(ranks) != topology.chips:
             raise InputError(f"this lists {len(ranks)} chips; list all {topology.chips}")
         return ranks
-
-    def _axis(self, name: str, topology: Topology) -> int | Factors:
-        axis, sizes = self.axes[name], device_axes(topology)
-        with at(name):
-            if name.lower() == "all":
-                raise InputError(
-                    f"{name!r} already names chips in `over`; give the logical axis another name"
-                )
-            if isinstance(axis, int):
-                return axis
-            if self.order:
-                raise InputError("`order` already places this axis; give only its size")
-            names = [choose(physical, sizes, "axis") for physical in axis]
-            places = axis.values() if isinstance(axis, dict) else [sizes[physical] for physical in names]
-            return dict(zip(names, places, strict=True))
 
 
 def _script(program: Steps | Callable[..., Any], context: Context) -> Script:

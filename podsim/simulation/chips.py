@@ -6,6 +6,7 @@ from typing import Any
 
 import simpy
 
+from podsim.clock import ticks
 from podsim.program import Barrier, Graph, Parallel, Program, Repeat, Section, Transfer, Work
 from podsim.simulation.events import Process, Signal
 from podsim.simulation.log import Scope
@@ -41,6 +42,8 @@ class RunningChip:
             elif type(node) is Repeat:
                 yield from self._repeat(node, scope, forks)
             elif type(node) is Section:
+                if node.start and ticks(node.start) > pod.env.now:
+                    yield pod.env.alarm(ticks(node.start))
                 entry = pod.log.begin(node, rank, pod.env.now, scope)
                 yield from self.run(node.body, scope._replace(sections=(*scope.sections, entry)), forks)
                 pod.log.end(entry, rank, pod.env.now)

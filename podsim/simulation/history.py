@@ -171,6 +171,20 @@ class Copied(NamedTuple):
     copies: int
 
 
+class JobRun(NamedTuple):
+    """When a job ran, and how long it takes with the pod to itself."""
+
+    record: int
+    chips: Ints | None
+    start: int
+    end: int
+    alone: int
+
+    @property
+    def slowdown(self) -> float:
+        return (self.end - self.start) / self.alone if self.alone else 1.0
+
+
 class Edges(NamedTuple):
     """When the first and the last chip started some rows, and ended them."""
 
@@ -227,6 +241,20 @@ class History:
     """None if the link model keeps no record of them."""
     tolerance: float | None = 0.0
     """That to which its dense exchanges were simulated: 0 if it is exact, and None if that was not kept."""
+    jobs: list[JobRun] = field(default_factory=list)
+
+    @cached_property
+    def record_jobs(self) -> list[int | None]:
+        """The place in `jobs` of each record's job."""
+        numbers = {job.record: number for number, job in enumerate(self.jobs)}
+        found: list[int | None] = []
+        for index, record in enumerate(self.records):
+            found.append(numbers.get(index) if record.section is None else found[record.section])
+        return found
+
+    def job_name(self, record: int) -> str | None:
+        number = self.record_jobs[record]
+        return None if number is None else self.records[self.jobs[number].record].name
 
     @cached_property
     def edges(self) -> Edges:

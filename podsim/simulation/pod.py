@@ -58,7 +58,10 @@ class Pod:
 
     def meet(self, barrier: Barrier) -> simpy.Event:
         """Bring one more chip to `barrier`. The event marks the last one's arrival."""
-        absent, event = self.meetings.get(barrier) or (len(self.symmetry.chips), self.env.event())
+        absent, event = self.meetings.get(barrier) or (
+            len(self.symmetry.representatives_in(barrier.chips)),
+            self.env.event(),
+        )
         if absent == 1:
             self.meetings.pop(barrier, None)
             return event.succeed()

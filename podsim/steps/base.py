@@ -63,10 +63,13 @@ class BaseStep(Model):
         """The operations of this step. `context.chips` holds its chips, and `name` is its name or kind."""
         raise NotImplementedError
 
+    def own_context(self, context: Context) -> Context:
+        """That which `lower` is given."""
+        with at("chips"):
+            return context.limited_to(ranks_of(self.chips, context.topology)) if self.chips else context
+
     def lower_as(self, kind: str, context: Context) -> Program:
-        if self.chips is not None:
-            with at("chips"):
-                context = context.limited_to(ranks_of(self.chips, context.topology))
+        context = self.own_context(context)
         program = tuple(map(timed, checked_program(self.lower(context, self.name or kind))))
         for node in program:
             if isinstance(node, Work):

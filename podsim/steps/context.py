@@ -63,6 +63,22 @@ class Context:
         """The step's chips, listed."""
         return np.arange(self.topology.chips) if self.chips is None else self.chips
 
+    @property
+    def has_all_chips(self) -> bool:
+        """Whether it has the whole pod or, in a job, all the job's chips."""
+        return self.chips is (self.placement.subpod and self.placement.subpod.ranks)
+
+    @property
+    def places(self) -> Ints:
+        """The chip at each place on the axes or, if the step has only some of their chips, those."""
+        if not self.has_all_chips:
+            return self.ranks
+        return self.placement.taking(self.placement.alone()).grid
+
+    def alone(self) -> Self:
+        """The context that a job's steps would have if its chips were the whole pod."""
+        return type(self)(self.placement.alone(), self.seed) if self.placement.subpod else self
+
     def interned(self, matrix: Matrix) -> Matrix:
         """The first matrix seen with these values. All-to-alls of one matrix object share their traffic."""
         parts = [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]
@@ -79,6 +95,11 @@ class Context:
     def limited_to(self, ranks: Ints) -> Self:
         check_distinct(ranks)
         if self.chips is not None and len(outside := np.setdiff1d(ranks, self.chips)):
+            if self.has_all_chips:
+                raise InputError(
+                    f"this job has {show_ranks(self.chips)}, and not {show_ranks(outside)}; give ranks in "
+                    "the pod. Steps that send to each other belong in one job, each with its own `chips`"
+                )
             raise InputError(f"the enclosing step leaves out {show_ranks(outside)}; list only its chips")
         return replace(self, chips=ranks)
 
@@ -187,7 +208,9 @@ class Context:
         return self._once((ChipGroups, group), find)
 
     def barrier(self) -> Barrier:
-        return self._once(Barrier, Barrier) if self.match_equal else Barrier()
+        """One for the step's chips."""
+        barrier = Barrier(self.chips)
+        return self._once((Barrier, self.ranks.tobytes()), lambda: barrier) if self.match_equal else barrier
 
     def _within_chips(self, chips: Groups, name: str, kind: str, size: int) -> Transfer:
         seconds = WithinChips.time_of(self.chip, kind, size)

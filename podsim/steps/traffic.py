@@ -69,8 +69,8 @@ class Synthetic(BaseStep):
             with at("hotspots"):
                 hot = ranks_of(self.hotspots, context.topology) if self.hotspots else ranks[:1]
                 return context.limited_to(hot).ranks[None]
-        whole = context.chips is None and context.topology.slices == 1
-        sides = list(context.topology.slice_axes.values()) if whole else [len(ranks)]
+        own = context.placement.own_topology
+        sides = list(own.slice_axes.values()) if context.has_all_chips and own.slices == 1 else [len(ranks)]
         with at("pattern"):
             targets = ranks[_permutation(self.pattern, sides, context.seed)]
             if (targets == ranks).all():

@@ -89,15 +89,20 @@ def _pairs(routed: RoutedTransfer) -> Ints:
 def _shared_waits(repeat: Repeat, inside: Sequence[Operation], binding: Binding) -> Iterator[Ints]:
     """The pairs of chips that a barrier or a host ties together."""
     chips = np.arange(len(binding.symmetry.chips))
-    if _has_barrier(repeat.body):
-        yield np.array([chips, 0 * chips])
+    for barrier in _barriers(repeat.body):
+        meeting = binding.symmetry.chip_classes[binding.symmetry.representatives_in(barrier.chips)]
+        yield np.array([meeting, np.full_like(meeting, meeting[0])])
     if any(map(_is_on_host, inside)):
         hosts = binding.topology.hosts[binding.symmetry.chips]
         yield np.array([chips, hosts.searchsorted(hosts)])
 
 
-def _has_barrier(program: Program) -> bool:
-    return any(isinstance(node, Barrier) or any(map(_has_barrier, node.parts)) for node in program)
+def _barriers(program: Program) -> Iterator[Barrier]:
+    for node in program:
+        if isinstance(node, Barrier):
+            yield node
+        for part in node.parts:
+            yield from _barriers(part)
 
 
 def _is_on_host(op: Operation) -> bool:

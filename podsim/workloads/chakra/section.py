@@ -22,7 +22,7 @@ def lower_trace(path: Path, groups: GivenGroups, model: int | None, context: Con
     """`model` is the rank whose file stands for all, if one does."""
     if context.placement.per_chip > 1:
         raise InputError("a rank is a whole chip, but `axes` count devices; make them count chips")
-    grid = context.placement.grid if context.chips is None else context.chips
+    grid = context.places
     with at("trace"):
         stem = files.stem_of(path)
     with at("trace" if model is None else "all_as_rank"):

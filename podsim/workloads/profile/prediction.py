@@ -37,8 +37,7 @@ from podsim.workloads.profile.operations import HOST_KINDS, ProfiledOp
 
 def chips_by_id(context: Context) -> Ints:
     """The chip of each device as JAX numbers them: a chip's own devices first, and then along x, y and z."""
-    topology = context.topology
-    ranks = np.arange(topology.chips)
+    topology, ranks = context.placement.own_topology, context.ranks
     chips = ranks.reshape(topology.shape).T.ravel() if isinstance(topology, Torus) else ranks
     return chips.repeat(context.chip.devices)
 
@@ -53,7 +52,7 @@ class Predictor:
     """`cores` is how many times over an event's FLOPs and bytes are a whole device's."""
 
     def __init__(self, context: Context, cores: int = 1) -> None:
-        if context.topology.slices > 1:
+        if context.placement.own_topology.slices > 1:
             raise InputError("a profile is held against one slice; remove `slices`")
         self.context, self.cores = context, cores
         self.device = context.chip.device.without_step_losses
@@ -170,6 +169,6 @@ class Predictor:
 def _chips_by_place(context: Context) -> Ints:
     """The chip at each place of the program's mesh: by the logical axes or, with none, in order of id."""
     placement = context.placement
-    if not has_mesh(placement):
+    if not has_mesh(placement.alone()):
         return chips_by_id(context)
     return placement.grid.ravel().repeat(context.chip.devices // placement.per_chip)

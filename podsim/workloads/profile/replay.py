@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -44,6 +45,7 @@ def replay(timelines: Timelines, module: str | None, context: Context, name: str
     return Section(
         name=name,
         kind="profile",
+        chips=context.chips,
         note=f"{run.name}, measured on {timelines.predictor.context.topology}",
         detail={"measured_s": measured, "unpredicted_share": builder.kept / measured if measured else 0.0},
         body=body,
@@ -99,6 +101,7 @@ class _Replay:
 
     def __init__(self, there: Predictor, here: Predictor, transfer: Callable[[Flight], Program]) -> None:
         self.there, self.here, self.transfer = there, here, transfer
+        self.work = partial(Work, chips=here.context.chips)
         self.time = self.kept = 0.0
         """How far the measured run has been replayed, and its seconds that podsim cannot predict."""
         self.tasks: list[Program] = []
@@ -134,14 +137,17 @@ class _Replay:
 
     def _work(self, name: str, kind: str, until: float, scale: float | None = None) -> None:
         if (seconds := until - self.time) > 0:
-            self.stretch.append(Work(name=name, kind=kind, seconds=seconds * (scale or 1)))
+            self.stretch.append(self.work(name=name, kind=kind, seconds=seconds * (scale or 1)))
             self.time, self.kept = until, self.kept + (0 if scale else seconds)
 
     def _issue(self, flight: Flight, unit: Unit) -> None:
         self._end_stretch()
         program = self.transfer(flight)
         if (late := flight.start - flight.ready) > 0:
-            program = (Work(name="waiting for other devices", kind="wait", unit=unit, seconds=late), *program)
+            program = (
+                self.work(name="waiting for other devices", kind="wait", unit=unit, seconds=late),
+                *program,
+            )
         ahead = (self.task_of[flight.after],) if flight.after else ()
         self.task_of[flight] = self._task(program, self.needs + ahead)
 

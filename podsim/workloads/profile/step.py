@@ -82,12 +82,14 @@ class Profile(BaseStep):
         from podsim.workloads.profile.replay import replay
         from podsim.workloads.profile.timeline import Timelines
 
-        if context.chips is not None:
-            raise InputError("a profile is replayed on all the chips; remove `chips`, here or further out")
-        if context.topology.slices > 1:
+        if not context.has_all_chips:
+            raise InputError(
+                "a profile is replayed on a whole pod or job; remove `chips`, here or further out"
+            )
+        if context.placement.own_topology.slices > 1:
             raise InputError("a profile is replayed on one slice; remove the topology's `slices`")
         with at("file"):
             devices = read_profile(self.file)
         with at("measured_on"):
-            there = self.measured_on.context(context, chip_named(devices))
+            there = self.measured_on.context(context.alone(), chip_named(devices))
         return (replay(Timelines(devices, there), self.module, context, name),)

@@ -67,8 +67,8 @@ def place_devices(
     Those that the scenario uses are tried first.
     """
     topology = placement.topology
-    if placement.names == tuple(topology.physical_axes):
-        placement = Placement.of(topology, default)
+    if not placement.has_axes:
+        placement = placement.taking(Placement.of(placement.own_topology, default))
     grid = _by_kind(placement, axes)
     slices = grid // topology.slice_chips
     notes = [

@@ -12,6 +12,7 @@ from pydantic import Field, PlainValidator, StrictBool, ValidationInfo, model_va
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Model, Number, beside_document
 from podsim.program import Program, Section
+from podsim.steps.axes import AxesSpec, with_own_axes
 from podsim.steps.base import BaseStep
 from podsim.steps.context import Context
 from podsim.steps.memory import hbm_check
@@ -57,8 +58,12 @@ class Routing(Model):
 
 
 class ModelStep(BaseStep):
-    """A step that runs a batch of sequences through a model, on all the chips."""
+    """A step that runs a batch of sequences through a model."""
 
+    axes: AxesSpec = Field(
+        default_factory=dict,
+        description="Logical axes over this step's own chips, in place of the scenario's or the job's.",
+    )
     model: ModelSpec
     batch: Length
     routing: Routing | None = None
@@ -78,16 +83,21 @@ class ModelStep(BaseStep):
             shares = iter([routing.skewed(experts, (self.routing and self.routing.skew) or 0, seed)] * layers)
         return tuple(block(layer, next(shares) if layer.experts else ()) for layer in model.layers)
 
+    def own_context(self, context: Context) -> Context:
+        context = super().own_context(context)
+        if context.has_all_chips and not self.axes:
+            return context
+        if context.placement.has_axes and not self.axes:
+            raise InputError(
+                "the step has only some of the chips that `axes` cover; give it `axes` of its own"
+            )
+        return with_own_axes(context, self.axes)
+
     def check_overlap(self, layout: Layout) -> None:
         if self.collective_matmul and not layout.splits_multiplies:
             raise InputError(
                 "this needs a `tensor` axis to overlap; add one, or remove the key", "collective_matmul"
             )
-
-
-def check_whole_pod(context: Context) -> None:
-    if context.chips is not None:
-        raise InputError("a model's step runs on all the chips; remove `chips`, here or further out")
 
 
 def check_tokens(tokens: int) -> None:
@@ -109,12 +119,13 @@ class Figures(NamedTuple):
     notes: list[str]
 
     def section(self, context: Context, name: str, kind: str, body: Program) -> Section:
-        chip, chips = context.chip, context.topology.chips
+        chip, chips = context.chip, len(context.ranks)
         check = hbm_check(sum(self.memory.values()), chip.device)
         holdings = [{"holds": what, "size_bytes": size} for what, size in self.memory.items()]
         return Section(
             name=name,
             kind=kind,
+            chips=context.chips,
             body=body,
             note="; ".join(filter(None, [check.note, *self.notes])),
             per_second={

@@ -139,14 +139,14 @@ def _is_among(ids: Ints, count: int, may_omit: bool) -> bool:
 def _layouts(module: Module, context: Context) -> list[tuple[Ints, int]]:
     """Each way to put devices on the step's chips, and the devices on a chip. The likeliest is first."""
     topology, placement = context.topology, context.placement
-    places = placement.grid.ravel() if context.chips is None else context.chips
-    listed = placement.per_chip if context.chips is None else 1  # How often `places` has each chip.
+    places = context.places.ravel()
+    listed = placement.per_chip if context.has_all_chips else 1  # How often `places` has each chip.
     most = topology.chip.devices if topology.chip else 1
     whole = places[np.sort(np.unique(places, return_index=True)[1])]
     real, one_a_chip = (np.repeat(places, most // listed)[None], most), (whole[None], 1)
 
     def on_each_slice(chips: Ints, per_chip: int) -> list[tuple[Ints, int]]:
-        has_slices = context.chips is None and topology.slices > 1
+        has_slices = context.has_all_chips and placement.own_topology.slices > 1
         return [(by_slice(chips, context), per_chip)] if has_slices else []
 
     if module.for_tpu or listed > 1:  # Its devices are real ones.

@@ -122,7 +122,7 @@ class Exchanges:
     def _along_axes(self, ranks: Ints) -> Groups | None:
         """The same groups as the scenario's axes form them, if they do."""
         placement = self.context.placement
-        if self.context.chips is not None or ranks.shape[1] == 1 or ranks.size != placement.grid.size:
+        if not self.context.has_all_chips or ranks.shape[1] == 1 or ranks.size != placement.grid.size:
             return None
         for axes in _products(placement.sizes, ranks.shape[1]):
             if _as_sets(placement.groups(axes)) == _as_sets(ranks):

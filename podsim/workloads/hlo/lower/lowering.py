@@ -125,7 +125,7 @@ class ModuleLowering:
         early, main, late = (self._program(part, integers, active) for part in parts)
         sharded = sum(self.exchanges.sharded_bytes(kernel.root) for kernel in parts.early + parts.late)
         # The chips end a round together, or shared links would scatter them and no two rounds would repeat.
-        has_every_chip = self.devices.chips_of(active) is None and not context.match_equal
+        has_every_chip = active.all() and context.has_all_chips and not context.match_equal
         end = (context.barrier(),) if has_every_chip else ()
         return pipelined(times, early, test + self.local.copying(sharded, active) + main, late, end)
 

@@ -34,7 +34,7 @@ def lower_text(
 ) -> Section:
     """One run of the program that `text` holds."""
     if "HloModule" not in text and "func.func" in text:
-        text = from_stablehlo(text, math.prod(device_axes(context.topology).values()))
+        text = from_stablehlo(text, math.prod(device_axes(context.placement.own_topology).values()))
     module = parse_module(text)
     check_calls(module)
     check_partitioned(module)

@@ -13,7 +13,7 @@ from podsim.workloads.transformer.architecture import Architecture
 from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout, place_devices
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Figures, Length, check_tokens, check_whole_pod
+from podsim.workloads.transformer.model_step import Figures, Length, check_tokens
 from podsim.workloads.transformer.serving.job import AXES, ServingJob, ServingSettings
 from podsim.workloads.transformer.serving.lowering import lower
 
@@ -24,7 +24,6 @@ class Serving(ServingSettings):
     kind: ClassVar[str]
 
     def lower(self, context: Context, name: str) -> Program:
-        check_whole_pod(context)
         check_tokens(self.batch * self.queries)
         device, model = context.chip.device, build(self.model)
         with at("dtype"):
@@ -35,7 +34,9 @@ class Serving(ServingSettings):
             job = ServingJob(self, model, blocks, layout, device)
             return not job.fault() and job.batch_shards <= self.batch
 
-        devices = place_devices(context.placement, AXES, _default_axes(context.topology, model), suits)
+        devices = place_devices(
+            context.placement, AXES, _default_axes(context.placement.own_topology, model), suits
+        )
         job = ServingJob(self, model, blocks, devices.layout, device)
         if fault := job.fault():
             raise InputError(fault)

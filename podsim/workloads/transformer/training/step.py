@@ -11,7 +11,7 @@ from podsim.steps.context import Context
 from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout, place_devices
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Figures, check_tokens, check_whole_pod
+from podsim.workloads.transformer.model_step import Figures, check_tokens
 from podsim.workloads.transformer.training.job import AXES, TrainingJob
 from podsim.workloads.transformer.training.lowering import lower
 from podsim.workloads.transformer.training.memory import host_bytes, memory
@@ -22,9 +22,8 @@ class Transformer(TrainingSettings):
     """One training step, over the axes `pipeline`, `data`, `fsdp`, `expert`, `context` and `tensor`."""
 
     def lower(self, context: Context, name: str) -> Program:
-        check_whole_pod(context)
         check_tokens(self.batch * self.sequence_length)
-        chip, topology, model = context.chip, context.topology, build(self.model)
+        chip, topology, model = context.chip, context.placement.own_topology, build(self.model)
         with at("dtype"):
             chip.peak(self.dtype)
         blocks = self.blocks(model, context.seed)
