@@ -5,11 +5,11 @@ import sys
 
 import numpy as np
 import pytest
+from random_collectives import random_faults, random_pod, random_step
 
 import podsim
 
 NAMED = ["ring", "bidirectional", "snake", "all_axes", "flood"]
-KINDS = ["all_gather", "reduce_scatter", "all_reduce"]
 WITHIN = 1.03
 
 
@@ -20,32 +20,6 @@ def time_of(topology, kind, step, seed=0):
 def best_named(topology, kind, step, seed=0):
     names = [name for name in NAMED if name != "flood" or kind == "all_reduce"]
     return min(time_of(topology, kind, step | {"algorithm": name}, seed) for name in names)
-
-
-def random_pod(random, most_chips):
-    while not 4 <= (shape := random.integers(1, 7, 3)).prod() <= most_chips or (shape > 1).sum() < 2:
-        pass
-    chip = random.choice([None, None, None, "v4", "v5e", "v5p", "v7x"])
-    slices = 2 if shape.prod() <= 16 and random.random() < 0.2 else 1
-    return {"shape": shape.tolist(), "wrap": bool(random.integers(2)), "chip": chip, "slices": slices}
-
-
-def random_step(random, pod):
-    """Over scattered chips, some axes, or the whole pod."""
-    chips = pod["slices"] * np.prod(pod["shape"])
-    axes = [axis for axis, side in zip("xyz", pod["shape"], strict=True) if side > 1]
-    groups = [
-        {"chips": random.permutation(chips)[: random.integers(2, chips + 1)].tolist()},
-        {"over": random.permutation(axes)[: random.integers(1, len(axes) + 1)].tolist()},
-        {},
-    ]
-    return str(random.choice(KINDS)), {"size": int(10 ** random.uniform(2, 9)), **random.choice(groups)}
-
-
-def random_faults(random):
-    """One dead cable cuts no pod of two axes in two."""
-    dead, slow = {"random_links": 1}, {"random_links": 1, "speed": float(random.choice([0.1, 0.5, 0.9]))}
-    return [[dead], [slow], [dead, slow]][random.integers(3)]
 
 
 @pytest.mark.parametrize("seed", range(80))

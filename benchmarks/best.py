@@ -1,0 +1,44 @@
+"""The time of `algorithm: best` over the best possible time, for 4 GB on ideal links."""
+
+import time
+
+import networkx as nx
+from measure import print_header, print_row
+
+import podsim
+
+KINDS = ["all_reduce", "all_gather", "reduce_scatter", "broadcast"]
+SLOW_CABLES = [{"link": [0, 1], "speed": 0.5}, {"link": [27, 35], "speed": 0.2}]
+
+
+def kautz():
+    graph = nx.line_graph(nx.line_graph(nx.complete_graph(5, nx.DiGraph)))
+    return nx.convert_node_labels_to_integers(graph, ordering="sorted")
+
+
+NETWORKS = {
+    **{name: name for name in ["8x8", "8x8-mesh", "8x8x8", "8x8x8-mesh", "16x32-mesh", "3x5x7"]},
+    **{name: name for name in ["4x4x8-twisted", "boardfly-128"]},
+    "8x8 with x at 30 GB/s": {"base": "8x8", "link": {"bandwidth": {"x": "30 GB/s"}}},
+    "A directed Kautz graph of 80": kautz(),
+    "4x4x8 with three dead cables": {"base": "4x4x8", "faults": [{"random_links": 3}]},
+    "8x8 with two slow cables": {"base": "8x8", "faults": SLOW_CABLES},
+}
+
+
+def measure(topology, kind):
+    start = time.process_time()
+    result = podsim.run({"topology": topology, "program": [{kind: {"size": "4 GB", "algorithm": "best"}}]})
+    return result.time / result.ops.best_possible_s.item(), time.process_time() - start
+
+
+def main():
+    measure("3x3-mesh", "all_reduce")
+    print_header("Network", *(f"`{kind}`" for kind in KINDS), "Most CPU time")
+    for label, topology in NETWORKS.items():
+        ratios, seconds = zip(*(measure(topology, kind) for kind in KINDS), strict=True)
+        print_row(label, *(f"{ratio:.2f}" for ratio in ratios), f"{max(seconds):.1f} s")
+
+
+if __name__ == "__main__":
+    main()
