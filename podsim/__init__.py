@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from podsim.scenario.scenario import Scenario as Scenario
     from podsim.studies.bandwidth import bandwidth as bandwidth
     from podsim.studies.calibrate import calibrate as calibrate
-    from podsim.studies.compare import compare as compare
+    from podsim.studies.comparison.compare import compare as compare
+    from podsim.studies.comparison.diff import diff as diff
     from podsim.studies.plan import plan as plan
     from podsim.studies.sweep import sweep as sweep
     from podsim.studies.traffic import traffic as traffic
@@ -29,7 +30,8 @@ _HOMES = {
     "Scenario": "scenario.scenario",
     "bandwidth": "studies.bandwidth",
     "calibrate": "studies.calibrate",
-    "compare": "studies.compare",
+    "compare": "studies.comparison.compare",
+    "diff": "studies.comparison.diff",
     "from_jax": "workloads.hlo.capture",
     "goodput": "fleet",
     "load": "api",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial, wraps
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec
+from typing import TYPE_CHECKING
 
 from podsim.inputs.errors import InputError, suggest
 from podsim.inputs.schema import Model, choose
+from podsim.plots.options import plot_method
 from podsim.results.links import LinkRef, Window, stretch
 from podsim.results.operations import operation_totals
 from podsim.results.outcome import Outcome
@@ -23,20 +24,6 @@ if TYPE_CHECKING:
     from podsim.players.explorer.view import Explorer
 
 PER_CHIP = "_per_chip"
-
-P = ParamSpec("P")
-
-
-def _figure(draw: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Mark a method that draws users' names."""
-
-    @wraps(draw)
-    def finished(*arguments: P.args, **options: P.kwargs) -> Figure:
-        from podsim.plots import style
-
-        return style.finished(draw(*arguments, **options))
-
-    return finished
 
 
 class _Choice(Model):
@@ -56,7 +43,7 @@ class Result(Outcome):
         """The scenario that made this result. A loaded one is validated only when asked for."""
         return self.source if isinstance(self.source, Scenario) else Scenario.parse(self.source)
 
-    @_figure
+    @plot_method
     def plot_links(
         self,
         ax: Axes | None = None,
@@ -74,12 +61,12 @@ class Result(Outcome):
         from podsim.plots.links import plot_backpressure, plot_load
 
         if (show := choose(show, ("utilisation", "stalled", "buffer"), "figure")) == "utilisation":
-            return plot_load(self.link_use.load(window, op), ax, limit)
+            return plot_load(self.link_use.load(window, op), ax, limit, [op] if op else [])
         if (window, op, limit) != (None, None, None):
             raise InputError(f"{show!r} is kept only for the whole run; remove `window`, `op` and `limit`")
         return plot_backpressure(self.link_use, show, ax)
 
-    @_figure
+    @plot_method
     def plot_utilisation(
         self, ax: Axes | None = None, *, link: LinkRef | None = None, window: Window | None = None
     ) -> Figure:
@@ -88,28 +75,28 @@ class Result(Outcome):
 
         return plot_by_axis(self.link_use, self.link_use.find(link), window, ax)
 
-    @_figure
+    @plot_method
     def plot_utilisation_by_link(self, ax: Axes | None = None, *, window: Window | None = None) -> Figure:
         """Utilisation over time, with a row for each link."""
         from podsim.plots.usage import plot_by_link
 
         return plot_by_link(self.link_use, window, ax)
 
-    @_figure
+    @plot_method
     def plot_link_traffic(self, ax: Axes | None = None, *, link: LinkRef | None = None) -> Figure:
         """The bytes that each operation put on `link` (by default the busiest)."""
         from podsim.plots.usage import plot_traffic
 
         return plot_traffic(self.link_use, self.link_use.find(link), ax)
 
-    @_figure
+    @plot_method
     def plot_pairs(self, ax: Axes | None = None, *, link: LinkRef | None = None) -> Figure:
         """The link map, with the routes of the pairs that put most on `link` (by default the busiest)."""
         from podsim.plots.pairs import plot_pairs
 
         return plot_pairs(self.senders, self.link_use.find_all(link), ax)
 
-    @_figure
+    @plot_method
     def plot_timeline(
         self,
         ax: Axes | None = None,
@@ -123,14 +110,14 @@ class Result(Outcome):
         ranks = self.sample_chips(6) if chips is None else self._ranks(chips)
         return plot_timeline(self, ranks, stretch(window, self.time), ax)
 
-    @_figure
+    @plot_method
     def plot_matrix(self, ax: Axes | None = None, *, op: str | None = None) -> Figure:
         """The bytes between each pair of chips in the all-to-all called `op`, or in the first."""
         from podsim.plots.chips import plot_matrix
 
         return plot_matrix(self._first("matrix", op, "all-to-all"), ax)
 
-    @_figure
+    @plot_method
     def plot_embedding_load(
         self, ax: Axes | None = None, *, op: str | None = None, load: str = "ids"
     ) -> Figure:
@@ -142,7 +129,7 @@ class Result(Outcome):
         keys = [load, "unique_ids"] if load == "ids" else [load]
         return plot_loads(record.name, {key: record.arrays[key + PER_CHIP] for key in keys}, ax)
 
-    @_figure
+    @plot_method
     def plot_roofline(self, ax: Axes | None = None) -> Figure:
         """Each operation's rate against its intensity, under the chip's limits."""
         from podsim.plots.rates import plot_roofline

@@ -16,6 +16,8 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command("podsim.cli.run:run", name="run", help="Simulate a scenario.")
+app.command("podsim.cli.comparing:diff", name="diff", help="Say why two runs differ.")
+app.command("podsim.cli.comparing:compare", name="compare", help="Run scenarios as a torus and as a mesh.")
 app.command("podsim.cli.sweep:sweep", name="sweep", help="Run a scenario over a grid of values.")
 app.command("podsim.cli.plan:plan", name="plan", help="Find the fastest layouts for training or serving.")
 app.command("podsim.cli.hops:hops", name="hops", help="Compare networks by their hops and cuts.")

@@ -1,10 +1,10 @@
-"""A run as HTML: a page that needs no other file, and the shorter form that a notebook shows."""
+"""Runs as HTML: a page that needs no other file, and the shorter form that a notebook shows."""
 
 from __future__ import annotations
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -34,15 +34,38 @@ def tables_html(tables: Iterable[Table]) -> str:
 
 
 def page(result: Outcome, figures: Figures) -> str:
-    scenario = json.dumps(by_name(result.source), indent=2, default=_described, ensure_ascii=False)
+    scenarios = {"The scenario": result}
+    return _report(str(result.topology), result.description, result.tables(full=True), figures, scenarios)
+
+
+def page_of_runs(results: Mapping[str, Outcome], tables: list[Table], figures: Figures, explorer: str) -> str:
+    """`explorer` is the HTML of a frame that holds it, or nothing."""
+    scenarios = {f"The scenario of {name}": result for name, result in results.items()}
+    return _report(", ".join(results), "", tables, figures, scenarios, explorer)
+
+
+def _report(
+    title: str,
+    description: str,
+    tables: list[Table],
+    figures: Figures,
+    scenarios: Mapping[str, Outcome],
+    explorer: str = "",
+) -> str:
     return _TEMPLATES.get_template("report.html").render(
-        topology=str(result.topology),
-        description=result.description,
-        tables=result.tables(full=True),
+        title=title,
+        description=description,
+        tables=tables,
+        explorer=explorer,
         figures=[(heading, _image(draw)) for heading, draw in figures],
-        scenario=scenario if len(scenario) <= _LONGEST_SCENARIO else scenario[:_LONGEST_SCENARIO] + "\n…",
+        scenarios={heading: _scenario(result) for heading, result in scenarios.items()},
         version=version("podsim"),
     )
+
+
+def _scenario(result: Outcome) -> str:
+    text = json.dumps(by_name(result.source), indent=2, default=_described, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_SCENARIO else text[:_LONGEST_SCENARIO] + "\n…"
 
 
 def _image(draw: Callable[[], Figure]) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from podsim.fleet.pod import CUBE_CHIPS, CUBE_SIDE, Shape, boxes, first_fit
 from podsim.fleet.result import data_frame
+from podsim.plots.options import plot_method
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,6 +55,7 @@ class Scheduling:
         """What `podsim goodput --json` prints."""
         return {"samples": SAMPLES, "scheduling": self.rows}
 
+    @plot_method
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Goodput against slice size."""
         from podsim.fleet.plots import plot_scheduling

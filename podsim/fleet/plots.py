@@ -79,8 +79,10 @@ def plot_timeline(changes: Sequence["Change"], slices: int, fleet: "Fleet", ax: 
             handles += ax.plot(times, heights, marker, color=style.ink(), markersize=4, label=label)
     ax.set_yticks(range(len(rows)), list(rows))
     ax.set(xlim=(0, fleet.duration / scale), ylim=(len(rows) - 0.5, -0.6))
-    ax.set_title("States in the first run" + f", {slices} of {fleet.slices} slices" * (slices < fleet.slices))
-    ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    style.title(
+        ax, "States in the first run" + f", {slices} of {fleet.slices} slices" * (slices < fleet.slices)
+    )
+    style.legend(ax, handles, "beside or below")
     return figure
 
 
@@ -113,7 +115,8 @@ def plot_breakdown(shares: Mapping[str, float], ax: Axes | None = None) -> Figur
     ax.bar_label(bars, fmt="{:.2f}%", padding=3)
     ax.margins(x=0.18)
     ax.invert_yaxis()
-    ax.set(xlabel="Share of time (%)", title=f"Goodput {shares['useful']:.2%}: where the rest went")
+    ax.set(xlabel="Share of time (%)")
+    style.title(ax, f"Goodput {shares['useful']:.2%}: where the rest went")
     return figure
 
 
@@ -137,9 +140,10 @@ def plot_intervals(
             ax.axvline(
                 interval / scale, color=colour, linestyle=dashes, label=f"{name}: {show_time(interval)}"
             )
-    ax.set(xscale="log", ylabel="Goodput (%)", title="Goodput against checkpoint interval")
+    ax.set(xscale="log", ylabel="Goodput (%)")
+    style.title(ax, "Goodput against checkpoint interval")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.legend(loc="lower center", framealpha=1, fontsize="small")
+    style.legend(ax, place="inside")
     return figure
 
 
@@ -153,7 +157,9 @@ def plot_scheduling(rows: Sequence[Mapping[str, Any]], title: str, ax: Axes | No
     handles: list[Any] = [
         Line2D([], [], color=style.ink(), label=key.replace("_", " "), **lines[key]) for key in lines
     ]
-    for availability, colour in zip(sorted({row["host_availability"] for row in rows}), cycle(style.PALETTE)):
+    for availability, colour in zip(
+        sorted({row["host_availability"] for row in rows}), cycle(style.palette())
+    ):
         own = [row for row in rows if row["host_availability"] == availability]
         for key, line in lines.items():
             ax.plot(
@@ -164,6 +170,6 @@ def plot_scheduling(rows: Sequence[Mapping[str, Any]], title: str, ax: Axes | No
     sizes = sorted({row["slice_chips"] for row in rows})
     ax.set_xticks(sizes, map(str, sizes), rotation=45)
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_title(style.literal(title))
-    ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    style.title(ax, title)
+    style.legend(ax, handles)
     return figure

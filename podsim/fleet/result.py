@@ -13,6 +13,7 @@ from podsim.fleet.fleet import Fleet
 from podsim.fleet.run import Run
 from podsim.fleet.states import UNANNOUNCED, Cause, Phase, VmState
 from podsim.inputs.errors import InputError
+from podsim.plots.options import plot_method
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -196,18 +197,21 @@ class Goodput:
             "interruptions": self.interruptions,
         }
 
+    @plot_method
     def plot_breakdown(self, ax: "Axes | None" = None) -> "Figure":
         """Bars of the time that was not useful."""
         from podsim.fleet.plots import plot_breakdown
 
         return plot_breakdown(self.shares, ax)
 
+    @plot_method
     def plot_intervals(self, ax: "Axes | None" = None) -> "Figure":
         """Goodput against the checkpoint interval, simulated and by formula."""
         from podsim.fleet.plots import plot_intervals
 
         return plot_intervals(self._curve, self.interval, self.daly_interval, ax)
 
+    @plot_method
     def plot_timeline(self, ax: "Axes | None" = None) -> "Figure":
         """The states of the first 16 slices in the first run."""
         from podsim.fleet.plots import plot_timeline
@@ -215,6 +219,7 @@ class Goodput:
         shown = min(self.fleet.slices, _PLOTTED_SLICES)
         return plot_timeline(Run(self.fleet, 0, shown).changes, shown, self.fleet, ax)
 
+    @plot_method
     def plot(self) -> "Figure":
         """All three plots in one figure."""
         from podsim.fleet.plots import overview

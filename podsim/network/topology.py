@@ -270,9 +270,9 @@ class Topology(ABC):
             raise InputError(f"no switch or host is called {brief(node)}; {remedy}")
         return self.chips + names.index(node)
 
-    def plot(self, ax: Axes | None = None) -> Figure:
+    def plot(self, ax: Axes | None = None, **decorations: bool | str) -> Figure:
         """Draw the chips, the links and the faults."""
-        figure: Figure = resolve_name("podsim.plots.pod:plot_topology")(self, ax)
+        figure: Figure = resolve_name("podsim.plots.pod:plot_topology")(self, ax, **decorations)
         return figure
 
     def _repr_png_(self) -> Any:

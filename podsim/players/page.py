@@ -37,8 +37,9 @@ class Page:
             (drafts / Path(path).name).write_text(self.html(), encoding="utf-8")
 
     def _repr_html_(self) -> str:
+        least = max(620, self.height - 240)
         # A frame of its own keeps the player's keys and styles apart from the notebook's.
         return (
             f'<iframe title="{escape(self.title)}" sandbox="allow-scripts" srcdoc="{escape(self.html())}" '
-            f'style="width: 100%; height: min({self.height}px, max(620px, 80vh)); border: 0"></iframe>'
+            f'style="width: 100%; height: min({self.height}px, max({least}px, 80vh)); border: 0"></iframe>'
         )

@@ -40,16 +40,20 @@ def plot_matrix(record: Record, ax: Axes | None) -> Figure:
         interpolation="none",
         extent=(-0.5, edge, edge, -0.5),
     )
-    places = np.arange(0, len(ranks), 2 ** max(0, (len(ranks) - 1).bit_length() - 3 - (len(ranks) <= 16)))
+    width, height = style.inches([ax])
+    share = min(width - style.colour_bar_inches(), height) / width  # The matrix is square.
+    most = np.clip(share * style.labels_across(ax, len(str(ranks.max()))), 2, 16)
+    places = np.arange(0, len(ranks), 2 ** max(0, int(np.ceil(np.log2(len(ranks) / most)))))
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_ticks(places, ranks[places].astype(str), fontsize=8)
+        axis.set_ticks(places, ranks[places].astype(str))
     ax.set(xlabel="Target (chip)", ylabel="Source (chip)")
     ax.spines[:].set_visible(True)
     sent, received = (show_si(matrix.sum(axis=axis).max(), "B") for axis in (1, 0))
     mean = show_si(matrix.sum() / len(ranks), "B")
     detail = f"per chip: mean {mean}, most sent {sent}, most received {received}"
     which = f", one of {len(members):,} groups" if len(members) > 1 else ""
-    style.title(ax, f"{style.shorten(record.name)}: traffic matrix{which}", detail)
+    name = style.shorten(record.name)
+    style.title(ax, f"{name}: traffic matrix{which}", detail, [name])
     label = f"Bytes sent, mean of {block} x {block} pairs" if block > 1 else "Bytes sent"
     style.colour_bar(image, [ax], label, format=EngFormatter("B") if cells.max() >= 1 else "{x:g} B")
     return figure
@@ -72,7 +76,7 @@ def plot_loads(name: str, loads: dict[str, NDArray[Any]], ax: Axes | None) -> Fi
     """Counts or bytes on each chip. Later loads are parts of earlier ones, and stand in front of them."""
     figure, ax = style.axes(ax, (9, 3.4))
     key, first = next(iter(loads.items()))
-    style.title(ax, f"{style.shorten(name)}: load per chip")
+    style.title(ax, f"{style.shorten(name)}: load per chip", names=[style.shorten(name)])
     if not first.any():
         return style.nothing(ax, "no chip had any load")
     unit, scale = style.si_unit(first.max(), "B") if key.endswith("bytes") else ("count", 1)
@@ -84,7 +88,7 @@ def plot_loads(name: str, loads: dict[str, NDArray[Any]], ax: Axes | None) -> Fi
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     ax.yaxis.set_major_formatter("{x:,.10g}")
     ax.set(xlabel="Chip (rank)", ylabel=f"{_in_words(key)} ({unit})", xmargin=0.01)
-    ax.legend(labelspacing=0.9, **style.BESIDE)
+    style.legend(ax, place="beside or below", labelspacing=0.9)
     return figure
 
 

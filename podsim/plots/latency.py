@@ -28,9 +28,11 @@ def plot_latency(curves: Sequence[Mapping[str, Any]], pattern: str, ax: Axes | N
             past = min(point["load"] for point in each["curve"] if point["saturated"])
             ax.plot([loads[-1], past], [latencies[-1] / scale, 4 * top / scale], color=colour, linestyle="--")
     widest = max(point["load"] for each in curves for point in each["curve"])
-    ax.set(xlabel="Load on each chip (share of one link)", ylabel=f"Mean latency ({unit})")
+    ax.set(
+        xlabel="Load on each chip (share of one link)", ylabel=f"Mean latency ({unit.replace('us', 'µs')})"
+    )
     ax.set(xlim=(0, 1.04 * widest), ylim=(0, top / scale))
     ax.grid(color=style.ink(0.07))
-    ax.legend(**style.BESIDE)
+    style.legend(ax)
     style.title(ax, f"{pattern.capitalize()} traffic: latency against load", "dashed past saturation")
     return figure

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
 _MOST_CIRCLED = 8
 
 
-def plot_load(load: Load, ax: Axes | None = None, limit: float | None = None) -> Figure:
+def plot_load(
+    load: Load, ax: Axes | None = None, limit: float | None = None, names: Sequence[str] = ()
+) -> Figure:
     """Every link, coloured by its utilisation from 0 to `limit`. By default that just covers the busiest."""
     if limit is not None and not (isinstance(limit, int | float) and 0 < limit <= 1):
         raise InputError(f"the limit {limit!r} is not a share; give one above 0 and up to 1, such as 0.5")
@@ -35,7 +38,7 @@ def plot_load(load: Load, ax: Axes | None = None, limit: float | None = None) ->
     if 0 < len(load.busiest) <= np.clip(len(load.shares) / 100, 2, _MOST_CIRCLED):
         pod.circle(load.busiest, "busiest")
     pod.legend()
-    style.title(pod.ax, f"{load.topology}: {load.period}", load.remark)
+    style.title(pod.ax, f"{load.topology}: {load.period}", load.remark, names)
     clipped = load.shares.max() > 1.001 * limit
     style.colour_bar(scale, [pod.ax], "Link utilisation (%)", extend="max" if clipped else "neither")
     return pod.figure
@@ -83,7 +86,6 @@ def draw_links(topology: Topology, colours: NDArray[Any], ax: Axes | None) -> Po
     pod.links(colours)
     pod.chips()
     pod.faults()
-    pod.ax.tick_params(colors=style.ink(style.SOFT))
     return pod
 
 

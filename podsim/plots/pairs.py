@@ -26,7 +26,7 @@ def plot_pairs(senders: Senders, links: Ints, ax: Axes | None) -> Figure:
         name = f"{len(names):,} operations" if names[1:] else names[0]
         colours[senders.routes_over(links, source, target)] = to_rgba(colour)
         words = f"{source} -> {target}, {style.shorten(name)}: {show_si(size, 'B')} ({size / total:.0%})"
-        keys.insert(0, Patch(color=colour, label=style.typeset(words)))
+        keys.insert(0, Patch(color=colour, label=style.typeset(words, [style.shorten(name)])))
     pod = draw_links(topology, colours, ax)
     pod.keys[:0] = keys
     pod.circle(links, "this link")

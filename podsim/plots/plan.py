@@ -30,16 +30,18 @@ def plot_plan(rows: Sequence[dict[str, Any]], kind: str, ax: Axes | None = None)
         ax.plot(rates, times, color=style.GREY, linewidth=1, zorder=0)
         for row, point in zip(rows, zip(rates, times, strict=True), strict=True):
             ax.annotate(
-                f"{row['batch']:,}", point, (-3, 6), textcoords="offset points", ha="right", fontsize=8
+                f"{row['batch']:,}", point, (-3, 6), textcoords="offset points", ha="right", fontsize="small"
             )
         ax.set(xscale="log", yscale="log")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_minor_formatter(NullFormatter())
         style.title(ax, "The fastest layout for each batch", "Beside each point is its batch")
+    else:
+        style.title(ax, "")
     ax.set(xlabel="Tokens a second for each chip", ylabel=TIMES[kind])
     ax.xaxis.set_major_formatter(EngFormatter())
     ax.yaxis.set_major_formatter(EngFormatter("s"))
     ax.margins(0.08)
-    ax.legend(**style.LEGEND)
-    return style.finished(figure)
+    style.legend(ax, place="inside")
+    return figure

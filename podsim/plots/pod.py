@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
-from matplotlib.transforms import offset_copy
 from numpy.typing import NDArray
 
+from podsim.arrays import Bools
 from podsim.network import Topology, Torus
 from podsim.plots import style
 from podsim.plots.layout import DIAGONALS, Box, Layout, Points
+from podsim.plots.options import plot_method
 
 _INK = "#444444"
 _ARROWS = dict(
@@ -43,6 +44,12 @@ def _most_inches(layout: Layout) -> float:
     return 11.5 if layout.grid or layout.topology.slices > 1 else 9.5
 
 
+def _room_in(ax: Axes) -> Points:
+    """The inches that are left in some axes, after a colour bar and about four lines of small words."""
+    whole = style.inches([ax])
+    return np.maximum(whole - (style.colour_bar_inches(), 4 * style.points() / 72), whole / 2)
+
+
 class PodDrawing:
     """A topology on axes. `keys` gathers what its legend must explain."""
 
@@ -50,7 +57,7 @@ class PodDrawing:
         self.topology, self.layout = topology, Layout(topology, margins)
         width, height = natural_size(self.layout)
         self.figure, self.ax = style.axes(ax, (max(width, 4.6) + 1.9, max(height, 1.5) + 1.7), "compressed")
-        self.scale = 72 * float(((style.inches([ax]) if ax else (width, height)) / self.layout.size).min())
+        self.scale = 72 * float(((_room_in(ax) if ax else (width, height)) / self.layout.size).min())
         """Roughly how many points there are from a chip to the next."""
         self.roomy = self.scale >= _ROOMY and not self.layout.spokes
         self.radius = 0.2 if self.roomy else 0.07 if self.layout.spokes else 0.13
@@ -66,40 +73,68 @@ class PodDrawing:
         if not layout.grid:  # Its links are long, and cross.
             width = max(0.35, min(30 / len(layout.links) ** 0.5, 0.1 * self.scale, 2.5)) / self.scale
         arrows = layout.arrows(width, self.radius * (width < 1), 1.9 if self.roomy else 1)
+        self._arrows = arrows
         working = np.flatnonzero(topology.wiring.bandwidth[layout.links])
         if not layout.grid:  # The busiest are darkest, and go on top.
             working = working[np.argsort(-_lightness(colours[layout.links[working]]), kind="stable")]
         self._polygons(arrows[working], facecolors=colours[layout.links[working]], gid="links", zorder=2)
         for axis, size in list(topology.slice_axes.items())[2:] if layout.grid else ():
             if size > 1:
-                self._key(f"${_ARROWS[axis]}$", f"{axis} link, to and from the next layer", color=_INK, mew=0)
+                self._key(
+                    f"${_ARROWS[axis]}$",
+                    f"{axis} link, to and from the next layer",
+                    color=style.ink(style.SOFT),
+                    mew=0,
+                )
         if layout.spokes:
             self._key(
-                "$*$", "spokes: the links that leave a node, clockwise by kind and target", color=_INK, mew=0
+                "$*$",
+                "spokes: the links that leave a node, clockwise by kind and target",
+                color=style.ink(style.SOFT),
+                mew=0,
             )
         if topology.slices > 1:
-            self._key("$\N{SOUTH EAST ARROW}$", "PCIe link, to and from the host", color=_INK, mew=0)
+            self._key(
+                "$\N{SOUTH EAST ARROW}$",
+                "PCIe link, to and from the host",
+                color=style.ink(style.SOFT),
+                mew=0,
+            )
             self._network()
         if layout.round and not self.roomy:
-            self._key("$\N{CLOCKWISE OPEN CIRCLE ARROW}$", "the inner links run clockwise", color=_INK, mew=0)
+            self._key(
+                "$\N{CLOCKWISE OPEN CIRCLE ARROW}$",
+                "the inner links run clockwise",
+                color=style.ink(style.SOFT),
+                mew=0,
+            )
         self._wraps()
+
+    def outline(self, links: Bools, colour: str) -> None:
+        """Draw the edges of some of the arrows that `links` drew."""
+        look = {"facecolors": "none", "edgecolors": colour, "gid": "outlines", "zorder": 3}
+        self._polygons(
+            self._arrows[links[self.layout.links]], linewidths=np.clip(self.scale / 30, 0.4, 1), **look
+        )
 
     def chips(self) -> None:
         centres, ranks = self.layout.centres, np.arange(self.topology.chips)
         if self.scale > 6:
             self._discs(centres, facecolors="white", edgecolors=_INK, linewidths=min(0.8, self.scale / 40))
         elif not self.layout.grid:
-            self._discs(centres, facecolors=_INK, linewidths=0)
+            self._discs(centres, facecolors=style.ink(style.SOFT), linewidths=0)
         self.switches()
         if self.topology.slices == 1:
             for x, y, words in self.layout.group_labels():
-                self.ax.text(x, y, style.label(words), size=6, ha="center", va="center", in_layout=False)
+                self.ax.text(
+                    x, y, style.label(words), size="xx-small", ha="center", va="center", in_layout=False
+                )
         if self.roomy:
             self.numbers(centres, ranks, ["black"] * len(ranks))
         elif self.layout.round:
             ranks = ranks[:: -(-self.topology.slice_chips // 8)]
             inside = centres[ranks] - 0.16 * self.layout.radius * self.layout.outwards[ranks]
-            self.numbers(inside, ranks, ["black"] * len(ranks), self.layout.radius / 4)
+            self.numbers(inside, ranks, [style.ink()] * len(ranks), self.layout.radius / 4)
 
     def switches(self) -> None:
         if len(places := self.layout.switches):
@@ -122,11 +157,21 @@ class PodDrawing:
     def circle(self, links: NDArray[Any], label: str) -> None:
         """Draw the eye to a few links."""
         places = (self.layout.tails + self.layout.heads)[np.isin(self.layout.links, links)] / 2
-        self._mark(places, "o", max(13, 0.56 * self.scale), label, mfc="none", mec=style.GREEN, mew=1.8)
+        self._mark(
+            places,
+            "o",
+            max(min(13, 1.5 * self.scale), 0.56 * self.scale),
+            label,
+            mfc="none",
+            mec=style.GREEN,
+            mew=1.8,
+        )
 
     def numbers(self, places: Points, values: NDArray[Any], colours: Any, width: float = 0.4) -> None:
         """Write `values` as large as fits in `width`."""
-        size = min(9.0, 1.35 * width * self.scale / max(2.2, len(str(values.max(initial=0)))))
+        size = min(
+            style.points("small"), 1.35 * width * self.scale / max(2.2, len(str(values.max(initial=0))))
+        )
         for (x, y), value, colour in zip(places.tolist(), values.tolist(), colours, strict=True):
             text = self.ax.text(x, y, str(value), size=size, color=colour, ha="center", va="center_baseline")
             text.set(in_layout=False, zorder=6)
@@ -148,33 +193,24 @@ class PodDrawing:
             self._mark(layout.centres[slow], "s", points, "slow chip", mfc="none", mec=style.BLUE, mew=2)
 
     def legend(self) -> None:
-        if self.keys:
-            below = offset_copy(self.ax.transAxes, self.figure, y=-6 - 26 * self.ax.axison, units="points")
-            self.ax.legend(
-                handles=self.keys,
-                loc="upper center",
-                bbox_to_anchor=(0.5, 0),
-                bbox_transform=below,
-                ncols=max(2, int(self.scale * self.layout.size[0] / 180)),
-                **style.LEGEND,
-            )
+        style.legend(self.ax, self.keys, "below")
 
     def _frame(self) -> None:
         layout, ax = self.layout, self.ax
         ax.set(xlim=(0, layout.size[0]), ylim=(0, layout.size[1]), aspect="equal")
         ax.spines[:].set_visible(False)
-        ax.tick_params(length=0, labelsize=8, colors=_INK)
+        ax.tick_params(length=0, colors=style.ink(style.SOFT))
         shape = layout.grid.shape if layout.grid and not layout.round else ()
         if not shape:
             ax.set_axis_off()
         for index, axis in enumerate((ax.xaxis, ax.yaxis)):
             side = shape[index] if index < len(shape) else 0
-            marks = np.arange(0, side, 2 ** max(0, int(np.ceil(np.log2(15 / self.scale)))))
+            marks = np.arange(0, side, 2 ** max(0, int(np.ceil(np.log2(1.7 * style.points() / self.scale)))))
             origins = np.unique(layout.origins[..., index])
             origins = origins if len(origins) <= 16 else origins[:1]
             axis.set_ticks(np.add.outer(origins, marks).ravel(), np.tile(marks, len(origins)).astype(str))
             axis.set_label_text(f"{'xy'[index]} (chips)" if side else "")
-        if (size := min(9.0, 0.75 * layout.gap * self.scale)) >= 4:
+        if (size := min(style.points("small"), 0.75 * layout.gap * self.scale)) >= 4:
             for x, y, words in layout.captions():
                 fitting = min(size, 1.7 * layout.panel[0] * self.scale / len(words))
                 ax.text(x, y, words, size=fitting, ha="center", va="bottom").set_in_layout(False)
@@ -201,18 +237,21 @@ class PodDrawing:
         side = min(0.16 * layout.strip, 0.8 * layout.host_pitch)
         height = 0.16 * layout.strip
         hosts = [(x - side / 2, y - height / 2.5, side, height) for x, y in layout.hosts]
-        self._boxes(hosts, facecolors=_INK, zorder=3)
-        self._key("s", "host", color=_INK)
+        self._boxes(hosts, facecolors=style.ink(style.SOFT), zorder=3)
+        self._key("s", "host", color=style.ink(style.SOFT))
         if side * self.scale >= 9:
             self.numbers(
-                np.add(layout.hosts, (0, height / 10)), np.arange(len(hosts)), ["white"] * len(hosts), side
+                np.add(layout.hosts, (0, height / 10)),
+                np.arange(len(hosts)),
+                [style.ink(0)] * len(hosts),
+                side,
             )
         bars = dict.fromkeys(layout.networks(), "data-centre network") | dict.fromkeys(
             layout.gateways(), "gateway"
         )
-        self._boxes(list(bars), facecolors="#DDDDDD", zorder=1)
+        self._boxes(list(bars), facecolors=style.ink(style.FAINT), zorder=1)
         for (x, y, width, height), words in bars.items():
-            size = min(9.0, 0.85 * height * self.scale)
+            size = min(style.points("small"), 0.85 * height * self.scale)
             self.ax.text(x + width / 2, y + height / 2, words, size=size, ha="center", va="center_baseline")
 
     def _mark(self, places: Points, marker: str, points: float, label: str, **look: Any) -> None:
@@ -236,7 +275,7 @@ class PodDrawing:
         self._polygons(table[:, None, :2] + table[:, None, 2:] * [(0, 0), (1, 0), (1, 1), (0, 1)], **look)
 
     def _polygons(self, corners: Points, **look: Any) -> None:
-        polygons = PolyCollection(corners, linewidths=0, snap=False, in_layout=False, **look)  # type: ignore[arg-type]
+        polygons = PolyCollection(corners, snap=False, in_layout=False, **{"linewidths": 0} | look)  # type: ignore[arg-type]
         self.ax.add_collection(polygons, autolim=False)
 
 
@@ -255,10 +294,11 @@ def _twists(topology: Torus) -> str:
     return f"\n(twisted: {'; '.join(shifts)})" if shifts else ""
 
 
+@plot_method
 def plot_topology(topology: Topology, ax: Axes | None = None) -> Figure:
     """The wiring, with a colour for each axis or kind of link."""
     pod, wiring = PodDrawing(topology, ax), topology.wiring
-    spare = cycle(each for each in style.PALETTE if each not in map(style.AXIS_COLOURS.get, wiring.kinds))
+    spare = cycle(each for each in style.palette() if each not in map(style.AXIS_COLOURS.get, wiring.kinds))
     colours = {kind: style.AXIS_COLOURS.get(kind) or next(spare) for kind in wiring.kinds}
     pod.links(to_rgba_array(list(colours.values()))[wiring.kind])
     if not pod.layout.grid:

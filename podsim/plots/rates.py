@@ -37,11 +37,11 @@ def plot_bandwidth(rows: Sequence[Mapping[str, Any]], title: str, ax: Axes | Non
         ax.plot(sizes, rates / scale, color=colour, label=style.label(name), **look)
     ax.set(xscale="log", xlabel="Size on each chip", ylabel=f"Bus bandwidth ({unit})", ylim=(0, None))
     ticks = sorted({row["size_bytes"] for row in rows})
-    ticks = ticks[:: -(-len(ticks) // 8)]
+    ticks = ticks[:: -(-len(ticks) // style.labels_across(ax, len("256 MiB")))]
     ax.set_xticks(ticks, map(size_writer(ticks), ticks))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.grid(axis="y", color=style.ink(0.07))
-    ax.legend(loc="upper left", **style.LEGEND)
+    style.legend(ax, place="inside")
     style.title(ax, title)
     return figure
 
@@ -69,7 +69,7 @@ def plot_roofline(chip: Chip, rows: Sequence[Mapping[str, Any]], ax: Axes | None
             gid="roof",
         )
         words = f"{', '.join(names)}: {show_si(peak, 'OP/s')}"
-        ax.annotate(words, (high, peak / 1e12), (-2, 3), textcoords="offset points", ha="right", size=8)
+        ax.annotate(words, (high, peak / 1e12), (-2, 3), textcoords="offset points", ha="right", size="small")
     named, others = sorted(rows[:_MOST_NAMED], key=lambda row: row["intensity"]), rows[_MOST_NAMED:]
     labels = style.labels(row["title"] for row in named)
     for row, label, colour, marker in zip(named, labels, cycle(style.PALETTE[:7]), _MARKERS, strict=False):
@@ -84,13 +84,8 @@ def plot_roofline(chip: Chip, rows: Sequence[Mapping[str, Any]], ax: Axes | None
     detail = f"the slope is HBM at {show_si(bandwidth, 'B/s')}"
     if not rows:
         detail += "; no operation here reports its intensity"
-    style.title(ax, f"{style.shorten(chip.name)}: roofline", detail)
-    if rows:
-        ax.legend(
-            ax.lines[len(roofs) :],
-            [f" {line.get_label()}" for line in ax.lines[len(roofs) :]],
-            **style.BESIDE,
-        )
+    style.title(ax, f"{style.shorten(chip.name)}: roofline", detail, [style.shorten(chip.name)])
+    style.legend(ax, ax.lines[len(roofs) :])
     return figure
 
 

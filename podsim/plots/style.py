@@ -1,21 +1,27 @@
 """What all figures share: colours, axes, users' text and saving."""
 
 import io
+import math
 import re
+import textwrap
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from matplotlib import colormaps, rc_context, rcParams
+from matplotlib import colormaps, rc_context, rcParams, rcParamsDefault
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import Collection
-from matplotlib.colorbar import Colorbar
-from matplotlib.colors import Colormap, ListedColormap, to_hex, to_rgb
+from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
@@ -23,6 +29,8 @@ from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.units import TIME_UNITS, si_units, unit_for
 from podsim.inputs.writing import MARK, Output, is_marked
 from podsim.plots import fonts, showing
+from podsim.plots.margins import LevelWith, Margins
+from podsim.plots.options import wanted
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE = "#0072B2"
@@ -39,13 +47,14 @@ IDLE = "#DADADA"
 AXIS_COLOURS = {"x": BLUE, "y": ORANGE, "z": GREEN, "pcie": PURPLE, "dcn": VERMILION}
 # Its lightness falls evenly, so it reads in grey too. The palest end would vanish on white paper.
 HEAT = ListedColormap(colormaps["magma_r"](np.linspace(0.06, 0.84, 256)), "heat")
-LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
-BESIDE: dict[str, Any] = LEGEND | {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 SOFT, FAINT, FAINTEST = 0.73, 0.145, 0.045
 """Strengths of `ink`."""
 _LONGEST_LABEL = 40
+_SIGNS = re.compile(r"(?<=\d) us\b| -> ")
+_LEFT_TO_RIGHT = "\N{LEFT-TO-RIGHT MARK}"
 
 Engine = Literal["constrained", "compressed"]
+Place = Literal["inside", "below", "beside", "beside or below"]
 
 
 class _Figure(Figure):
@@ -102,6 +111,12 @@ def heat() -> Colormap:
     return HEAT.reversed() if is_dark() else HEAT
 
 
+def diverging() -> Colormap:
+    """Blue for less and red for more. No change is close to the background."""
+    ends = (SKY, "#FF8A50") if is_dark() else ("#08519C", "#B2182B")
+    return LinearSegmentedColormap.from_list("change", [ends[0], ink(FAINT), ends[1]], 255)
+
+
 def band() -> str:
     """A blue that is close to the background, so that links of any colour show on it."""
     return "#1B2F3D" if is_dark() else "#E4EEF5"
@@ -148,25 +163,93 @@ def time_span(ax: Axes, seconds: NDArray[np.float64]) -> NDArray[np.float64]:
     return times
 
 
-def title(ax: Axes, heading: str, detail: str = "") -> None:
-    """A title with a smaller line under it. Both may hold users' text."""
-    ax.set_title(typeset(heading), fontsize=11, pad=19 if detail else 6)
-    if detail:
+def title(ax: Axes, heading: str, detail: str = "", names: Iterable[str] = ()) -> None:
+    """A title with a smaller line under it, both wrapped to the axes' width. They may hold users' `names`."""
+
+    def chosen(choice: bool | str, own: str, size: float | str) -> str:
+        return choice if isinstance(choice, str) else wrapped(typeset(own, names), ax, size) if choice else ""
+
+    if words := chosen(wanted().title, heading, rcParams["axes.titlesize"]):
+        ax.set_title(words)
+    if words := chosen(wanted().subtitle, detail, "small"):
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
-        ax.annotate(typeset(detail), (0.5, 1), (0, 6), fontsize=9, color=ink(SOFT), **place)
+        Margins.of(ax).subtitle = ax.annotate(
+            words, (0.5, 1), (0, 4), va="bottom", fontsize="small", color=ink(SOFT), gid="subtitle", **place
+        )
 
 
-def typeset(text: str) -> str:
-    return literal(with_signs(text))
-
-
-def with_signs(text: str) -> str:
-    """The terminal's words, with the signs that print has.
-
-    >>> with_signs("0 -> 4 in 3 us")
-    '0 → 4 in 3 µs'
+def legend(ax: Axes, handles: Sequence[Artist] | None = None, place: Place = "beside", **look: Any) -> None:
+    """A legend. The `place` "beside" needs a figure of podsim's own. In a user's, it lies "inside", as in
+    pandas, or "below" if the plot has no gaps, which is what "beside or below" says.
     """
-    return re.sub(r"(?<=\d) us\b", " µs", text).replace(" -> ", " → ")
+    handles = ax.get_legend_handles_labels()[0] if handles is None else handles
+    if not (wanted().legend and handles):
+        return
+    words = [str(handle.get_label()) for handle in handles]
+    words = [f" {each}" if each.startswith("_") else each for each in words]  # Matplotlib would hide those.
+    size = "small" if rcParams["legend.fontsize"] == rcParamsDefault["legend.fontsize"] else None
+    look = {"fontsize": size, "frameon": False} | look
+    if place.startswith("beside") and isinstance(ax.figure.figure, _Figure):
+        ax.legend(handles, words, loc="upper left", bbox_to_anchor=(1, 1), **look)
+        return
+    size = size or rcParams["legend.fontsize"]
+    key_width = 3 * points(size)  # A key, with the gaps on both sides of it.
+    words = [wrapped(each, ax, size, key_width) for each in words]
+    look |= {"handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.1}
+    if place.endswith("below"):
+        widest = key_width + max(_width(line, size) for each in words for line in each.split("\n"))
+        columns = max(1, int(72 * inches([ax])[0] / widest))
+        Margins.of(ax).legend = ax.legend(handles, words, loc="upper center", ncols=columns, **look)
+    else:
+        ax.legend(handles, words, loc="best", **look | {"frameon": True, "edgecolor": "none"})
+
+
+def points(size: float | str = "medium") -> float:
+    """A font size, such as "small", in the style that is in use."""
+    return FontProperties(size=size).get_size_in_points()
+
+
+def labels_across(ax: Axes, letters: int) -> int:
+    """How many tick labels of so many letters fit side by side."""
+    return max(2, int(72 * inches([ax])[0] / (0.7 * (letters + 1) * points(rcParams["xtick.labelsize"]))))
+
+
+def wrapped(text: str, ax: Axes, size: float | str, taken: float = 0) -> str:
+    """`text` in lines that fit the width of some axes, less the points that are `taken`."""
+    room, lines = 72 * inches([ax])[0] - taken, []
+    for line in text.split("\n"):
+        count = math.ceil(_width(line, size) / max(room, 8 * points(size)))
+        lines += _even_lines(line, count) if count > 1 and "$" not in line.replace(r"\$", "") else [line]
+    return "\n".join(lines)
+
+
+def _even_lines(line: str, count: int) -> list[str]:
+    """About `count` lines, none longer than it need be."""
+    widths = range(len(line) // count, len(line) + 1)
+    choices = (textwrap.wrap(line, max(1, width), break_long_words=False) for width in widths)
+    return next(lines for lines in choices if len(lines) <= count)
+
+
+def _width(line: str, size: float | str) -> float:
+    """In points."""
+    with fonts.left_to_the_browser():
+        return float(text_to_path.get_text_width_height_descent(line, FontProperties(size=size), False)[0])
+
+
+def typeset(text: str, names: Iterable[str] = ()) -> str:
+    return literal(with_signs(text, names))
+
+
+def with_signs(text: str, names: Iterable[str] = ()) -> str:
+    """The terminal's words, with the signs that print has. Users' `names` in them stay as they are.
+
+    >>> with_signs("0 -> 4 in 3 us, for 'a -> b'", ["a -> b"])
+    "0 → 4 in 3 µs, for 'a -> b'"
+    """
+    kept = sorted({name for name in names if _SIGNS.search(name)}, key=len, reverse=True)
+    signs = {" us": " µs", " -> ": " → "}
+    pattern = "|".join([*map(re.escape, kept), _SIGNS.pattern])
+    return re.sub(pattern, lambda match: signs.get(match[0], match[0]), text)
 
 
 def inches(panels: Sequence[Axes]) -> NDArray[np.float64]:
@@ -175,15 +258,32 @@ def inches(panels: Sequence[Axes]) -> NDArray[np.float64]:
     return np.asarray(np.multiply(box.size, figure.bbox.size) / figure.dpi)
 
 
-def colour_bar(scale: ScalarMappable, beside: Sequence[Axes], label: str, **options: Any) -> Colorbar:
-    """A colour bar of the same thickness on a figure of any size."""
-    figure = beside[0].figure
-    width, height = inches(beside)
+def colour_bar_inches() -> float:
+    """The width that a colour bar takes, with its numbers and its label."""
+    return 0.25 + 3.6 * points() / 72 if wanted().colorbar else 0
+
+
+def colour_bar(scale: ScalarMappable, beside: Sequence[Axes], label: str, **options: Any) -> None:
+    """A colour bar of the same thickness on a figure of any size. Its room comes out of the axes' own."""
+    if not wanted().colorbar:
+        return
+    figure, (width, height) = beside[0].figure, inches(beside)
     length = min(3.5, 0.9 * height)
-    sizes = {"shrink": length / height, "aspect": length / 0.14, "pad": 0.15 / width}
-    bar = figure.colorbar(scale, ax=list(beside), label=label, **sizes, **options)
+    sizes = {"shrink": length / height, "aspect": length / 0.12, "pad": 0.12 / width}
+    if not isinstance(figure.figure.get_layout_engine(), ConstrainedLayoutEngine):
+        sizes["fraction"] = min(0.4, (colour_bar_inches() - 0.12) / width)
+    # Only the bar of single axes has a place in their grid, which `tight_layout` needs.
+    bar = figure.colorbar(scale, ax=beside[0] if len(beside) == 1 else list(beside), **sizes, **options)
+    lines = math.ceil(_width(label, rcParams["axes.labelsize"]) / (72 * height))
+    bar.set_label("\n".join(_even_lines(label, min(2, lines))))
     bar.outline.set_visible(False)
-    return bar
+    if len(beside) == 1:
+        LevelWith(beside[0], bar.ax)
+
+
+def colour_bars(scale: ScalarMappable, beside: Sequence[Axes], label: str, **options: Any) -> None:
+    """One bar for several axes. In a user's figure it stands by the last, where any layout can place it."""
+    colour_bar(scale, beside if isinstance(beside[0].figure, _Figure) else beside[-1:], label, **options)
 
 
 def nothing(ax: Axes, words: str) -> Figure:
@@ -232,11 +332,14 @@ def si_unit(value: float, unit: str) -> tuple[str, float]:
 
 
 def literal(text: str) -> str:
-    r"""Users' text, kept from being read as a formula.
+    r"""Users' text, kept from being read as a formula, or from turning round what stands beside it.
 
     >>> print(literal("$5 or $6"))
     \$5 or \$6
     """
+    if any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in text):
+        # A name that runs from right to left would otherwise take the figures and arrows near it along.
+        text = _LEFT_TO_RIGHT + re.sub(r"(?=[:,] | →| \()|(?<=\n)", _LEFT_TO_RIGHT, text)
     return text.replace("$", r"\$")
 
 

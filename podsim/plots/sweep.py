@@ -51,9 +51,9 @@ def plot_sweep(
 
     _x_axis(ax, first, places, amounts)
     _y_axis(ax, y, label, [row[y] for row in rows if row[y] is not None])
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    return style.finished(figure)
+    style.title(ax, "")
+    style.legend(ax)
+    return figure
 
 
 def _amounts(values: list[Any]) -> list[float] | None:
@@ -77,7 +77,7 @@ def _x_axis(ax: Axes, key: str, places: dict[Any, float], amounts: list[float] |
         ax.xaxis.set_minor_locator(NullLocator())
     shown = list(places)[:: math.ceil(len(places) / MOST_TICKS)]
     labels = style.labels(map(str, shown))
-    crowded = len(labels) * max(map(len, labels)) > 60
+    crowded = len(labels) > style.labels_across(ax, max(map(len, labels)))
     ax.set_xticks(
         [places[value] for value in shown], labels, rotation=30 * crowded, ha="right" if crowded else "center"
     )

@@ -25,6 +25,7 @@ MOST_CHIPS = 64
 _MOST_BARS = 250
 _MOST_LANES = 3
 _BINS = 60
+_SMALLEST_NAME = 4  # Points.
 _EXPOSED = "exposed"
 
 
@@ -71,6 +72,7 @@ def plot_timeline(
     if not (rows and result.time):
         return style.nothing(ax, "nothing ran")
 
+    ax.set_ylim(tops[-1] + 1.2, -0.3)
     draw, names = _draw_shares if crowded else _draw_bars, style.labels(result.link_use.titles)
     for top, row in zip(tops, rows, strict=True):
         ax.axhspan(top, top + 0.9, color=style.ink(style.FAINTEST), linewidth=0, zorder=0)
@@ -83,12 +85,11 @@ def plot_timeline(
             )
 
     ax.set_yticks(np.bincount(places, tops + 0.45) / np.bincount(places), [f"chip {rank}" for rank in ranks])
-    ax.set_ylim(tops[-1] + 1.2, -0.3)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     units = list(dict.fromkeys(row.unit for row in rows))
     keys = [_LANES[unit] for unit in units + [_EXPOSED] * (LINKS in units)]
-    ax.legend(handles=[Patch(color=key.colour, label=key.label) for key in keys], **style.BESIDE)
+    style.legend(ax, [Patch(color=key.colour, label=key.label) for key in keys], "beside or below")
     return figure
 
 
@@ -155,11 +156,16 @@ def _draw_shares(ax: Axes, times: Floats, top: float, lane: str) -> None:
 def _name(ax: Axes, times: Floats, names: list[str], top: float, ink: str) -> None:
     """Name each operation that has the room, longest first."""
     low, high = ax.get_xlim()
-    letter = (high - low) * 4.8 / (0.92 * 72 * ax.bbox.width / ax.figure.dpi)
+    width, height = 72 * style.inches([ax])
+    # A subtitle and a legend may yet take some lines of the height.
+    size = min(0.75 * style.points(), 0.9 * (height - 7 * style.points()) / abs(np.diff(ax.get_ylim())[0]))
+    if size < _SMALLEST_NAME:
+        return
+    letter = (high - low) * 0.7 * size / width
     taken: list[tuple[float, float]] = []
     for index in np.argsort(times[:, 0] - times[:, 1], kind="stable"):
         (start, end), name = times[index], names[index]
         middle, half = (start + end) / 2, letter * (len(name) + 1) / 2
         if 2 * half <= end - start and all(abs(middle - other) > half + reach for other, reach in taken):
             taken.append((middle, half))
-            ax.text(middle, top + 0.45, name, color=ink, size=7.5, ha="center", va="center_baseline")
+            ax.text(middle, top + 0.45, name, color=ink, size=size, ha="center", va="center_baseline")

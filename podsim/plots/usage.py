@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.plots.links import round_up
+from podsim.plots.options import wanted
 from podsim.plots.rounds import Rounds
 
 if TYPE_CHECKING:
@@ -46,12 +47,12 @@ def plot_by_axis(use: LinkUse, link: int, window: Window | None, ax: Axes | None
         starts, edges = rounds.of_commonest(*edges[[0, -1]]), rounds.edges(*edges[[0, -1]])
         shares = use.between(edges)
     _draw_axes(ax, use, link, edges, shares)
-    ax.legend(**style.BESIDE)
+    style.legend(ax)
     if below:
         first = (len(starts) - _ROUNDS_SHOWN) // 4
         span = starts[first], starts[first + _ROUNDS_SHOWN - 1]
         _draw_axes(below, use, link, *use.over_time(span, _BINS))
-        below.set_title("Three rounds, close up", fontsize=9)
+        below.set_title("Three rounds, close up" if wanted().title else "", fontsize="small")
         ax.axvspan(*np.interp(span, edges[[0, -1]], ax.get_xlim()), color=style.ink(), alpha=0.2, lw=0.5)
     return figure
 
@@ -109,7 +110,7 @@ def plot_by_link(use: LinkUse, window: Window | None, ax: Axes | None) -> Figure
     ax.tick_params("y", which="major", length=0, pad=7)
     if len(links) <= _MOST_NAMED_ROWS:
         names = [style.typeset(use.label(link)) for link in np.concatenate(groups)]
-        ax.set_yticks(np.arange(len(links)) + 0.5, names, fontsize=8)
+        ax.set_yticks(np.arange(len(links)) + 0.5, names, fontsize="small")
     else:
         names = [use.sign(own[0]) + style.axis_name(wiring.axis[own[0]]) for own in groups]
         ax.set_yticks([(low + high) / 2 for low, high in pairwise(bounds)], names)
@@ -135,7 +136,7 @@ def plot_traffic(use: LinkUse, link: int, ax: Axes | None) -> Figure:
     names, sizes = zip(*totals, strict=True)
     unit, scale = style.si_unit(max(sizes), "B")
     bars = ax.barh(range(len(sizes)), np.divide(sizes, scale), 0.7, color=style.BLUE)
-    ax.bar_label(bars, [f"{size / sum(sizes):.1%}" for size in sizes], padding=3, fontsize=9)
+    ax.bar_label(bars, [f"{size / sum(sizes):.1%}" for size in sizes], padding=3, fontsize="small")
     ax.set_yticks(range(len(names)), style.labels(names))
     ax.set(xlabel=f"Bytes carried ({unit})", ylim=(max(len(sizes), 2) - 0.4, -0.6))
     ax.margins(x=0.12)

@@ -39,14 +39,15 @@ def plot_validation(rows: Rows, ax: Axes | None = None) -> Figure:
     label = "Predicted time, left out of its own fit" if left_out else "Predicted time"
     times.set(ylabel=label, xlim=ends, ylim=ends)
     times.yaxis.set_major_formatter(EngFormatter("s"))
-    times.legend(handles=_legend(rows, colours), **style.LEGEND)
+    style.title(times, "")
+    style.legend(times, _legend(rows, colours), "inside")
     if errors:
         _scatter(errors, rows, "left_out_error" if left_out else "error", colours)
         errors.axhspan(-BAND, BAND, color=style.ink(style.FAINTEST), zorder=0)
         errors.axhline(0, color=style.GREY, linewidth=1, zorder=0)
         errors.set_ylabel(f"Error (shaded: within {BAND:.0%})")
         errors.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return style.finished(times.figure.figure)
+    return times.figure.figure
 
 
 def _scatter(ax: Axes, rows: Rows, key: str, colours: dict[str, str]) -> None:

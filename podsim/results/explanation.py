@@ -66,8 +66,10 @@ class Explanation:
         (name, own), *rest = self._by(self.path.title, limit)
         where = f"longest in {quoted(name)} ({show_time(own)})" if rest else f"in {quoted(name)}"
         how_long = f"{self._part(seconds) if others else 'all'} of its {show_time(self.use.time)}"
-        yield f"This run is limited by {_words(limit)} for {how_long}, {where}."
-        notable = [f"{_words(each)} ({self._part(time)})" for each, time in others if self._is_notable(time)]
+        yield f"This run is limited by {limit_words(limit)} for {how_long}, {where}."
+        notable = [
+            f"{limit_words(each)} ({self._part(time)})" for each, time in others if self._is_notable(time)
+        ]
         if notable:
             yield f"It also waits on {listed(notable[:3])}."
 
@@ -95,7 +97,7 @@ class Explanation:
             by_reason: Counter[str] = Counter()
             for link, time in parts:
                 by_reason[link.waits_on] += round(link.idle * time * TICKS)
-            reasons = [_words(reason) for reason, ticks in by_reason.most_common(2) if ticks]
+            reasons = [limit_words(reason) for reason, ticks in by_reason.most_common(2) if ticks]
             waits = f"its transfer waits on {listed(reasons)}"
             yield f"For {self._part(idle)} of the run, the limiting link is idle while {waits}."
 
@@ -163,5 +165,5 @@ def _faults(topology: Topology) -> Iterator[str]:
         yield f"Faults: {listed(faults)}."
 
 
-def _words(limit: str) -> str:
+def limit_words(limit: str) -> str:
     return _WORDS.get(limit, limit)

@@ -1,5 +1,6 @@
 """What the links carried, and when."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -17,8 +18,8 @@ from podsim.simulation.history import History
 
 Window = tuple[float | str, float | str]
 """A start and an end, in seconds or with units."""
-LinkRef = int | Sequence[int | str | Sequence[int]]
-"""A link's number, or its source and target."""
+LinkRef = int | str | Sequence[int | str | Sequence[int]] | Ints
+"""A link's number, its name, or its source and target."""
 
 
 class Load(NamedTuple):
@@ -44,6 +45,25 @@ def stretch(window: Window | None, end: float) -> tuple[float, float]:
             f"the window {brief(window)} holds none of the run; choose a stretch of 0 to {show_time(end)}"
         )
     return start, min(stop, end)
+
+
+def _ends(link: Any) -> list[Any] | None:
+    """The source and the target that a link is given by, as plain Python values.
+
+    >>> _ends("12 -> host 3 (+pcie)"), _ends(np.array([1.0, 2.0]))
+    ([12, 'host 3'], [1, 2])
+    """
+    if isinstance(link, str):
+        named = re.fullmatch(r"\s*(.+?)\s*(?:->|→)\s*(.+?)(?: \([^()]*\))?\s*", link)
+        return [int(end) if end.isdecimal() else end for end in named.groups()] if named else None
+    if hasattr(link, "keys") and {"source", "target"} <= set(link.keys()):  # A row of `links`.
+        link = link["source"], link["target"]
+    ends = link.tolist() if hasattr(link, "tolist") else link
+    if not isinstance(ends, tuple | list) or len(ends) != 2:
+        return None
+    ends = [end.tolist() if hasattr(end, "tolist") else end for end in ends]
+    # A row of a data frame turns its whole numbers into floats.
+    return [int(end) if isinstance(end, float) and end.is_integer() else end for end in ends]
 
 
 class LinkUse:
@@ -163,13 +183,15 @@ class LinkUse:
             return np.array([self.busiest])
         if isinstance(link, int | np.integer) and link in wiring.present:
             return np.array([link])
-        if not isinstance(link, tuple | list) or len(link) != 2:
-            raise InputError(f"there is no link {brief(link)}; give an index of `links`, or (source, target)")
-        source, target = map(self._node, link)
+        if not (ends := _ends(link)):
+            remedy = "give an index of `links`, (source, target), or a name such as '0 -> 4 (+x)'"
+            raise InputError(f"there is no link {brief(link)}; {remedy}")
+        source, target = map(self._node, ends)
         if not len(found := np.flatnonzero((wiring.source == source) & (wiring.target == target))):
             near = wiring.neighbours(source)
             raise InputError(f"no link leads from chip {source} to {target}; its neighbours are {near}")
-        return found
+        named = [each for each in found if isinstance(link, str) and self.label(each) == link]
+        return np.array(named) if named else found
 
     def _node(self, node: Any) -> int:
         """A chip, or a switch or host by its name or by its number in `links`."""

@@ -12,6 +12,7 @@ from podsim.api import run
 from podsim.collectives import AnyKind
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
+from podsim.plots.options import plot_method
 from podsim.results.operations import Row, operation_totals
 from podsim.steps.base import listed
 
@@ -37,6 +38,7 @@ class Curves:
 
         return pd.DataFrame(self.rows)
 
+    @plot_method
     def plot(self, ax: Axes | None = None) -> Figure:
         from podsim.plots.rates import plot_bandwidth
 

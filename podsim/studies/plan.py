@@ -12,6 +12,7 @@ from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_size
+from podsim.plots.options import plot_method
 from podsim.studies.plan_choice import Choice
 from podsim.studies.plan_search import FATES, Pod, Search
 
@@ -54,6 +55,7 @@ class Plan:
 
         return pd.DataFrame(self.rows)
 
+    @plot_method
     def plot(self, ax: Axes | None = None) -> Figure:
         """Each choice's time, against its tokens a second for each chip."""
         from podsim.plots.plan import plot_plan

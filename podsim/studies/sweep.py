@@ -16,6 +16,7 @@ from podsim.export.paths import without_folders
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.inputs.schema import choose
+from podsim.plots.options import plot_method
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep_code import Point
 from podsim.studies.sweep_grid import cell, full_key, points
@@ -54,6 +55,7 @@ class Sweep:
 
         return pd.DataFrame(self.rows)
 
+    @plot_method
     def plot(self, y: str = "time_s", ax: Axes | None = None) -> Figure:
         """The figure `y` against the first key, with a line for each combination of the others."""
         from podsim.plots.sweep import plot_sweep

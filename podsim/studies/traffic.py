@@ -13,6 +13,7 @@ from podsim.collectives.injection import MAX_MESSAGES
 from podsim.inputs import progress
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import split_names
+from podsim.plots.options import plot_method
 from podsim.results.tables import Column, Table, table
 from podsim.scenario.scenario import Scenario
 from podsim.steps.traffic import MAX_LOAD, Synthetic
@@ -77,12 +78,12 @@ class LoadCurves:
 
         return tables_html(self.tables()[: 2 if len(self.curves) == 1 else 1])
 
+    @plot_method
     def plot(self, ax: Axes | None = None) -> Figure:
         """Latency against load, with a line for each network and routing."""
-        from podsim.plots import style
         from podsim.plots.latency import plot_latency
 
-        return style.finished(plot_latency(self.curves, self.pattern, ax))
+        return plot_latency(self.curves, self.pattern, ax)
 
 
 def traffic(

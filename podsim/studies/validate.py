@@ -9,6 +9,7 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from podsim.inputs.schema import choose
+from podsim.plots.options import plot_method
 from podsim.studies.calibration import Calibration
 from podsim.studies.embedding_rows import embedding_rows
 from podsim.studies.measured_rows import operation_rows, serving_rows, training_rows
@@ -57,6 +58,7 @@ class Validation:
             for origin, own in _grouped(rows, "origin").items()
         ]
 
+    @plot_method
     def plot(self, ax: Axes | None = None) -> Figure:
         """Predicted against measured, with the errors beside it unless `ax` is given."""
         from podsim.plots.validation import plot_validation

@@ -14,7 +14,7 @@ import podsim
 from podsim import InputError
 from podsim.plots import fonts, style
 from podsim.studies.bandwidth import bandwidth
-from podsim.studies.compare import compare
+from podsim.studies.comparison.compare import compare
 
 POD = {"shape": "3x3", "link": {"bandwidth": "100 GB/s", "latency": 0}}
 PLOTS = ["links", "utilisation", "utilisation_by_link", "link_traffic", "pairs", "timeline"]

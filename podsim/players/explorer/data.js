@@ -1,5 +1,6 @@
-// The run's data, what the user has chosen, and time. Times are in ticks, which are picoseconds.
+// Reading the page's data, and the helpers that all the scripts share. Times are in ticks, which are picoseconds.
 const TICKS = 1e12;
+const NONE = -1;
 const TYPES = { uint8: Uint8Array, int32: Int32Array, float32: Float32Array, float64: Float64Array };
 
 // The same data, with the typed arrays and rows that packing.py packed.
@@ -17,16 +18,10 @@ async function unpack(value) {
   return array;
 }
 
-const run = await unpack(packed);
-const { links } = run.map;
-const { operations } = run.traffic;
-const { usage } = run;
-const { path } = run.timeline;
-
-// `null` stands for the whole run, for all operations or axes, and for no link or pair.
-const state = { time: null, operation: null, axis: null, link: null, pair: null, window: [0, run.time || 1] };
+const data = await unpack(packed);
 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const total = (rows) => rows.reduce((sum, row) => sum + row.bytes, 0);
 
 // How many of some rising values are at most `value`.
 function countUpTo(values, value) {
@@ -46,38 +41,17 @@ function startsOf(lengths) {
   return starts;
 }
 
-// A time of the run as it was simulated, without the copies of the first `loops` loops in `copied`.
-// `onCopies` is told how many rounds of each were taken out.
-function simulated(time, copied, loops = copied.length, onCopies = () => {}) {
-  for (let loop = loops - 1; loop >= 0; loop--) {
-    const [start, period, most] = copied[loop];
-    const copies = clamp(Math.floor((time - start) / period), 0, most);
-    onCopies(loop, copies);
-    time -= copies * period;
+// Up to `most` of the numbers below `count` whose score is above 0, the highest first.
+function highest(count, most, score) {
+  const best = [];
+  for (let each = 0; each < count; each++) {
+    const value = score(each);
+    if (!(value > (best[most - 1]?.[1] ?? 0))) continue;
+    best.push([each, value]);
+    best.sort((a, b) => b[1] - a[1]).splice(most);
   }
-  return time;
+  return best.map(([each]) => each);
 }
-
-const frameCount = usage.edges.length - 1;
-const frameOf = (simulatedTime) => clamp(countUpTo(usage.edges, simulatedTime) - 1, 0, frameCount - 1);
-
-// From a value for each frame, the function that gives its integral up to any time of the run.
-function integral(values, copied) {
-  const sums = startsOf(Float64Array.from(values, (value, at) => value * (usage.edges[at + 1] - usage.edges[at])));
-  const rounds = [];
-  function upTo(time) {
-    let sum = 0;
-    time = simulated(time, copied, rounds.length, (loop, copies) => (sum += copies * rounds[loop]));
-    const frame = frameOf(time);
-    return sum + sums[frame] + values[frame] * (time - usage.edges[frame]);
-  }
-  for (const [start, period] of copied) rounds.push(upTo(start + period) - upTo(start));
-  return upTo;
-}
-
-// The part of the critical path that is under way at a time.
-const partAt = (time) => clamp(countUpTo(path.starts, time) - 1, 0, path.starts.length - 1);
-const causeOf = (part) => path.causes[path.cause[part]];
 
 // `compute`, which is run again only when its arguments change.
 function remembering(compute) {
@@ -86,4 +60,10 @@ function remembering(compute) {
     if (given.length !== last?.length || given.some((each, at) => each !== last[at])) [last, value] = [given, compute(...given)];
     return value;
   };
+}
+
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
 }

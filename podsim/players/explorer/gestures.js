@@ -4,11 +4,13 @@ const CLICK_SLACK = 5;
 function onGestures(canvas, { pan, zoom, click, describe }) {
   const pointers = new Map();
   let travelled = 0;
+  let hasWheel = false; // From a click until the mouse leaves. Otherwise the wheel scrolls the page.
   const place = (event) => {
     const box = canvas.getBoundingClientRect();
     return [event.clientX - box.left, event.clientY - box.top];
   };
   canvas.onpointerdown = (event) => {
+    hasWheel = true;
     canvas.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, place(event));
     travelled = pointers.size > 1 ? Infinity : 0;
@@ -31,8 +33,13 @@ function onGestures(canvas, { pan, zoom, click, describe }) {
     showTip(describe(...place(event)), event); // A finger cannot hover.
   };
   canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
-  canvas.onpointerleave = (event) => void (event.pointerType === "mouse" && showTip(null));
+  canvas.onpointerleave = (event) => {
+    hasWheel = false;
+    if (event.pointerType === "mouse") showTip(null);
+  };
   const onWheel = (event) => {
+    // A pinch on a touchpad comes as a wheel with Ctrl.
+    if (!(hasWheel || event.ctrlKey || event.metaKey)) return showTip("To zoom, hold Ctrl or click first.", event);
     event.preventDefault();
     showTip(null);
     zoom(2 ** clamp(-event.deltaY / (event.deltaMode ? 10 : 300), -1, 1), ...place(event));

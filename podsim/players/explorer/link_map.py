@@ -6,18 +6,44 @@ import numpy as np
 from matplotlib.colors import to_hex
 from numpy.typing import ArrayLike
 
-from podsim.arrays import Floats
+from podsim.arrays import Floats, Ints
+from podsim.network import Topology
 from podsim.players.explorer.packing import pack
-from podsim.plots import style
+from podsim.plots import showing, style
 from podsim.plots.layout import Layout
+from podsim.results.link_changes import LinkChanges
 from podsim.results.outcome import Outcome
 
 _RADIUS = 0.2
 _SHADES = 32
 
 
-def map_data(result: Outcome) -> dict[str, Any]:
-    topology, wiring, layout = result.topology, result.topology.wiring, Layout(result.topology)
+def shades() -> dict[str, list[str]]:
+    """The colour scales, for a white page. That of changes has a middle shade for none."""
+    with showing.offscreen():
+        scales = {"shades": (style.heat(), _SHADES), "changeShades": (style.diverging(), _SHADES + 1)}
+    return {key: list(map(to_hex, scale(np.linspace(0, 1, count)))) for key, (scale, count) in scales.items()}
+
+
+def change_data(changes: LinkChanges) -> dict[str, Any]:
+    """The working links of two runs that stand for each other, and a map of them if they have one."""
+
+    def sides(a: Ints, b: Ints) -> dict[str, Any]:
+        return {"a": pack(a, "int32", steps=True), "b": pack(b, "int32", steps=True)}
+
+    data: dict[str, Any] = {"matches": sides(*changes.working)}
+    if overlay := changes.overlay:
+        shared = pack(overlay.shared, "uint8")
+        data["overlay"] = {
+            "geometry": geometry(overlay.topology),
+            "shared": shared,
+            **sides(overlay.a, overlay.b),
+        }
+    return data
+
+
+def geometry(topology: Topology) -> dict[str, Any]:
+    wiring, layout = topology.wiring, Layout(topology)
 
     def on_page(points: ArrayLike) -> Floats:
         return np.asarray(np.multiply(points, (1, -1)) + np.array([0, layout.size[1]]))
@@ -41,7 +67,6 @@ def map_data(result: Outcome) -> dict[str, Any]:
     return {
         "size": layout.size.tolist(),
         "radius": _RADIUS,
-        "shades": [to_hex(style.HEAT(shade / (_SHADES - 1))) for shade in range(_SHADES)],
         "bands": boxes(layout.margins()),
         "bars": boxes(list(bars)),
         "labels": [[*on_page((x, y)).tolist(), size, words] for x, y, size, words in labels],
@@ -54,17 +79,15 @@ def map_data(result: Outcome) -> dict[str, Any]:
             "corners": pack(on_page(layout.arrows(0.08 if layout.grid else 0.03, _RADIUS, 1.9)), "float32"),
             "bareWraps": pack(np.flatnonzero(is_bare), "int32"),
         },
-        "links": _links(result),
-        "chipFigures": _chips(result),
-        "names": list(wiring.names),
-        "kinds": list(wiring.kinds),
     }
 
 
-def _links(result: Outcome) -> dict[str, Any]:
+def link_data(result: Outcome) -> dict[str, Any]:
     wiring, sound = result.topology.wiring, result.topology.healthy.wiring.bandwidth
     speed = np.divide(wiring.bandwidth, sound, out=np.ones(len(wiring)), where=sound > 0)
     return {
+        "names": list(wiring.names),
+        "kinds": list(wiring.kinds),
         "source": pack(wiring.source, "int32", steps=True),
         "target": pack(wiring.target, "int32", steps=True),
         "kind": pack(wiring.kind, "int32"),
@@ -78,7 +101,7 @@ def _links(result: Outcome) -> dict[str, Any]:
     }
 
 
-def _chips(result: Outcome) -> dict[str, Any]:
+def chip_data(result: Outcome) -> dict[str, Any]:
     topology, activity = result.topology, result.activity
     return {
         "axes": list(topology.physical_axes.items()),

@@ -21,6 +21,11 @@ def pack(values: ArrayLike, dtype: str, steps: bool = False) -> Packed:
     return {"$type": dtype, "steps": steps, "data": _compressed(stored.data)}
 
 
+def pack_joined(arrays: Sequence[ArrayLike], dtype: str, steps: bool = False) -> Packed:
+    """Any number of arrays, end to end."""
+    return pack(np.concatenate([np.empty(0, np.int64), *arrays]), dtype, steps)
+
+
 def pack_rows(rows: Sequence[Mapping[str, Any]]) -> Packed:
     """Compressed JSON, for lists that grow with the number of operations."""
     return {"$type": "json", "data": _compressed(json.dumps(rows, separators=(",", ":")).encode())}

@@ -14,10 +14,9 @@ from podsim.results.outcome import Outcome
 from podsim.simulation.history import LINKS, SECTION
 
 MOST_CHIPS, MOST_RUNS, MOST_LANES = 4, 300_000, 2
-MOST_SHARES = 8  # Rows in the list of the critical path.
 
 
-def timeline_data(result: Outcome) -> dict[str, Any]:
+def timeline_data(result: Outcome, chips: int) -> dict[str, Any]:
     path, numbers = result.path, operation_numbers(result.link_use)
     causes = [
         {
@@ -34,14 +33,14 @@ def timeline_data(result: Outcome) -> dict[str, Any]:
             "chips": pack(path.chips, "int32"),
             **_times(path.starts, path.ends),
         },
-        "shares": Explanation(path, result.senders).shares()[:MOST_SHARES],
-        "lanes": list(_lanes(result, _chips(result), numbers)),
+        "shares": pack_rows(Explanation(path, result.senders).shares()),
+        "lanes": list(_lanes(result, _chips(result, chips), numbers)),
     }
 
 
-def _chips(result: Outcome) -> Ints:
+def _chips(result: Outcome, most: int) -> Ints:
     """The two that the critical path spends longest on, and then those that differ most."""
-    path, count = result.path, int(np.clip(MOST_RUNS // max(1, len(result.history.row_spans)), 1, MOST_CHIPS))
+    path, count = result.path, int(np.clip(MOST_RUNS // max(1, len(result.history.row_spans)), 1, most))
     on_path = np.bincount(path.chips, path.ends - path.starts)
     critical = np.argsort(-on_path, kind="stable")[: min(2, np.count_nonzero(on_path))].tolist()
     return np.sort(list(dict.fromkeys([*critical, *result.sample_chips(count)]))[:count])

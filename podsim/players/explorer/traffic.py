@@ -7,7 +7,8 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.network import Loads, Messages
-from podsim.players.explorer.packing import pack, pack_rows, size_of
+from podsim.players.explorer.packing import pack, pack_joined, pack_rows, size_of
+from podsim.players.explorer.sending import sending_data
 from podsim.results.links import LinkUse
 from podsim.results.outcome import Outcome
 from podsim.results.pairs import Pairs, Parts
@@ -28,15 +29,17 @@ def traffic_data(result: Outcome) -> dict[str, Any]:
     order = _affordable(sorted(loads, key=lambda key: -weights[key] * float(loads[key].bytes.sum())), loads)
     numbers = {key: number for number, key in enumerate(order)}
     transfers = [] if result.senders.obstacle else [result.senders.transfers[key] for key in order]
-    operations = _operations(use, [numbers.get(key) for key in keys], [key in loads for key in keys])
+    by_record = [numbers.get(key) for key in keys]
+    operations = _operations(use, by_record, [key in loads for key in keys])
     return {
         "operations": pack_rows(operations),
         "loads": {
             "counts": pack([len(loads[key].links) for key in order], "int32"),
-            "links": pack(_joined([loads[key].links for key in order]), "int32", steps=True),
-            "bytes": pack(_joined([loads[key].bytes for key in order]), "float32"),
+            "links": pack_joined([loads[key].links for key in order], "int32", steps=True),
+            "bytes": pack_joined([loads[key].bytes for key in order], "float32"),
         },
         "routes": _routes(transfers),
+        "sending": sending_data(result.history, result.topology.chips, operation_numbers(use), by_record),
         "whyNoPairs": result.senders.obstacle,
     }
 
@@ -104,9 +107,9 @@ def _routes(transfers: list[Pairs]) -> dict[str, Any]:
     parts = [found[number] for number in range(len(transfers))]
     return {
         "counts": pack([len(each.sizes) for each in parts], "int32"),
-        "bytes": pack(_joined([each.sizes for each in parts]), "float32"),
-        "lengths": pack(_joined([np.diff(each.routes.starts) for each in parts]), "int32"),
-        "links": pack(_joined([each.routes.links for each in parts]), "int32", steps=True),
+        "bytes": pack_joined([each.sizes for each in parts], "float32"),
+        "lengths": pack_joined([np.diff(each.routes.starts) for each in parts], "int32"),
+        "links": pack_joined([each.routes.links for each in parts], "int32", steps=True),
     }
 
 
@@ -114,7 +117,3 @@ def _some(pairs: Pairs) -> Messages:
     """Messages from all over the first batch, as neighbours in it may all be short."""
     first = next(pairs.batches())
     return Messages(*(each[:: 1 + len(first.sizes) // _TRIAL] for each in first))
-
-
-def _joined(arrays: list[Ints]) -> Ints:
-    return np.concatenate([np.empty(0, np.int64), *arrays])
