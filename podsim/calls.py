@@ -1,4 +1,4 @@
-"""What podsim's public functions share: short tracebacks for bad input, and a progress bar in a notebook."""
+"""What podsim's public functions share: short tracebacks for users' faults, and a progress bar in a notebook."""
 
 import inspect
 import sys
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import wraps
+from types import TracebackType
 from typing import Any
 
 from podsim.inputs.errors import InputError
@@ -31,10 +32,31 @@ def public(function: Callable[..., Any]) -> Callable[..., Any]:
                     return function(*arguments, **options | {"on_progress": on_progress})
         except InputError as error:
             # The message has the place in the input. The way through podsim's code would only hide it.
-            raise error.with_traceback(None) from error.__cause__
+            raise error.with_traceback(_in_users_program(error, with_podsim=False)) from error.__cause__
+        except Exception as error:
+            if frames := _in_users_program(error, with_podsim=True):
+                error.__traceback__ = frames
+            raise
 
     call.__module__ = "podsim"  # Where pickle must find it.
     return call
+
+
+def _in_users_program(error: Exception, with_podsim: bool) -> TracebackType | None:
+    """The part of a traceback from a chip's generator on. How the simulation got there is no help."""
+    entries: list[TracebackType] = []
+    entry = error.__traceback__
+    while entry:
+        package = entry.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+        is_users = package not in ("podsim", "simpy")
+        is_inside = entries or (is_users and entry.tb_frame.f_code.co_flags & inspect.CO_GENERATOR)
+        if is_inside and (is_users or with_podsim):
+            entries.append(entry)
+        entry = entry.tb_next
+    kept = None
+    for each in reversed(entries):
+        kept = TracebackType(kept, each.tb_frame, each.tb_lasti, each.tb_lineno)
+    return kept
 
 
 def _in_notebook() -> bool:

@@ -16,7 +16,8 @@ const cells = scene.chips.flatMap(([centreX, centreY]) => {
   const own = Array.from({ length: scene.cells }, (_, cell) => {
     const [x, y] = [left + (cell % columns) * width, top + Math.floor(cell / columns) * height];
     const box = add("rect", { x, y, width, height, stroke: "white", "stroke-width": frames[0].values ? 0.8 : 0 });
-    return [box, frames[0].values && add("text", { x: x + width / 2, y: y + height / 2, class: "value", "font-size": valueSize })];
+    const strip = frames[0].finished && add("rect", { x, y, width, height: 0, fill: SHADES[9], class: "finished" });
+    return [box, strip, frames[0].values && add("text", { x: x + width / 2, y: y + height / 2, class: "value", "font-size": valueSize })];
   });
   add("rect", { x: left, y: top, width: side, height: side, fill: "none", stroke: "#555" });
   return own;
@@ -25,8 +26,9 @@ const cells = scene.chips.flatMap(([centreX, centreY]) => {
 function draw(frame) {
   const busy = new Set(frame.links);
   for (const [link, arrow] of arrows) update(arrow, { fill: busy.has(link) ? "#d55e00" : "#dadada" });
-  cells.forEach(([box, text], index) => {
+  cells.forEach(([box, strip, text], index) => {
     update(box, { fill: SHADES[frame.shades[index]] });
+    if (strip) update(strip, { height: (height * frame.finished[index]) / scene.pieces[index % scene.cells] });
     if (!text) return;
     update(text, { fill: frame.shades[index] === "9" ? "white" : "black" }, frame.values[index]);
   });

@@ -83,10 +83,9 @@ def play_collective(
         key=f"Each square is a chip's buffer. A piece {shading}, and is dark blue when finished. "
         "Orange links are in use; those on a pale band wrap round.",
         script="collective.js",
-        scene=pod_scene(as_torus(pod, "the player"), cells),
-        frames=[
-            _frame(moment, group, cells, whole, kind) for moment in _moments(schedule, edges, group, held)
-        ],
+        scene=pod_scene(as_torus(pod, "the player"), cells)
+        | {"pieces": np.diff(_cuts(len(edges) - 1, cells)).tolist()},
+        frames=[_frame(moment, group, cells, whole) for moment in _moments(schedule, edges, group, held)],
         height=560 if pod.chips <= 4 else 800,
     )
 
@@ -133,20 +132,28 @@ def _links(stage: Stage, step: int, group: Group) -> list[int]:
     return links
 
 
-def _frame(moment: _Moment, group: Group, cells: int, whole: int, kind: Kind) -> dict[str, Any]:
-    """Shades run from 0 (empty) to 9 (finished). With many pieces, a cell shows the mean of several."""
+def _cuts(pieces: int, cells: int) -> Ints:
+    """The first piece in each cell, and then the number of pieces."""
+    return np.arange(cells + 1) * pieces // cells
+
+
+def _frame(moment: _Moment, group: Group, cells: int, whole: int) -> dict[str, Any]:
+    """Shades run from 0 (empty) to 9 (finished).
+
+    With many pieces, a cell holds several. It has the mean shade of those that are not finished, and the
+    frame counts those that are.
+    """
     by_member = moment.held.transpose(3, 2, 0, 1).reshape(2, group.members.size, -1)
     numbers, counts = by_member[:, np.argsort(group.members.ravel())]
-    shades = np.where(
-        counts >= whole, 9, (1 + 7.9 * np.log(counts.clip(1)) / np.log(max(whole, 2))) * (counts > 0)
-    )
-    cuts = np.arange(cells) * counts.shape[1] // cells
-    means = np.add.reduceat(shades, cuts, axis=1) / np.diff(cuts, append=counts.shape[1])
-    digits = np.maximum(means.astype(int), means > 0)
-    if kind == "reduce_scatter":  # A chip ends with few of its pieces, which a mean would hide.
-        digits[np.maximum.reduceat(shades, cuts, axis=1) == 9] = 9
+    is_open = counts < whole
+    shades = (1 + 7.9 * np.log(counts.clip(1)) / np.log(max(whole, 2))) * (counts > 0) * is_open
+    cuts = _cuts(counts.shape[1], cells)
+    sums, unfinished = (np.add.reduceat(each, cuts[:-1], axis=1) for each in (shades, 1 * is_open))
+    digits = np.where(unfinished, np.maximum(sums // unfinished.clip(1), sums > 0), 9).astype(int)
     caption = f"{moment.caption}. Finished pieces: {np.count_nonzero(counts >= whole):,} of {counts.size:,}."
     frame = {"caption": caption, "links": moment.links, "shades": "".join(map(str, digits.flat))}
-    if counts.shape[1] == cells and counts.size <= _MOST_NUMBERS:
+    if counts.shape[1] > cells:
+        frame["finished"] = (np.diff(cuts) - unfinished).ravel().tolist()
+    elif counts.size <= _MOST_NUMBERS:
         frame["values"] = [show_number(value) for value in np.where(counts, numbers, np.nan).ravel().tolist()]
     return frame

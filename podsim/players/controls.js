@@ -48,10 +48,16 @@ byId("scrub").oninput = (event) => go(Number(event.target.value));
 
 listenFor(keys);
 
-// The picture fills its frame. It scrolls before its smallest words get too small to read.
+// The picture fills its frame, and scrolls down before its smallest words get too small to read. It is wider
+// than the frame only when the user enlarges it.
+let isEnlarged = false;
+byId("enlarge").onclick = () => ((isEnlarged = !isEnlarged), fit());
+
 function fit() {
   const frame = picture.parentElement;
-  const scale = Math.max(SMALLEST_TEXT / smallest, Math.min(frame.offsetWidth / size[0], frame.offsetHeight / size[1]));
+  const [readable, widest] = [SMALLEST_TEXT / smallest, frame.clientWidth / size[0]];
+  const scale = Math.min(isEnlarged ? Infinity : widest, Math.max(readable, Math.min(widest, frame.offsetHeight / size[1])));
+  Object.assign(byId("enlarge"), { hidden: readable <= widest, textContent: isEnlarged ? "Fit" : "Enlarge" });
   update(picture, { viewBox: `0 0 ${size.join(" ")}`, width: Math.floor(size[0] * scale), height: Math.floor(size[1] * scale) });
 }
 new ResizeObserver(fit).observe(document.body);

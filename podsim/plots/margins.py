@@ -1,6 +1,6 @@
 """Room for a subtitle above some axes and a legend below them, in a figure that podsim does not lay out."""
 
-from typing import Self
+from typing import Any, Self
 
 from matplotlib import rcParams
 from matplotlib.axes import Axes
@@ -18,14 +18,15 @@ class _Locator:
     """Matplotlib calls an axes locator whenever it draws or measures the axes, to learn where they lie."""
 
     def __init__(self, ax: Axes) -> None:
-        self.ax, self.earlier = ax, ax.get_axes_locator()
+        self.ax = ax
+        self.earlier: Any = ax.get_axes_locator()
         ax.set_axes_locator(self)
 
     def get_subplotspec(self) -> SubplotSpec | None:
         """`tight_layout` asks for this."""
         return self.ax.get_subplotspec()
 
-    def __call__(self, ax: Axes, renderer: RendererBase) -> Bbox:
+    def __call__(self, ax: Any, renderer: RendererBase) -> Bbox:
         place: Bbox = self.earlier(ax, renderer) if self.earlier else ax.get_position(original=True)
         return place
 
@@ -37,7 +38,7 @@ class LevelWith(_Locator):
         super().__init__(bar)
         self.plot = plot
 
-    def __call__(self, ax: Axes, renderer: RendererBase) -> Bbox:
+    def __call__(self, ax: Any, renderer: RendererBase) -> Bbox:
         place, plot = super().__call__(ax, renderer), self.plot.get_position()
         height = min(place.height, plot.height)
         return Bbox.from_bounds(place.x0, plot.y0 + (plot.height - height) / 2, place.width, height)
@@ -59,7 +60,7 @@ class Margins(_Locator):
         locator = ax.get_axes_locator()
         return locator if isinstance(locator, cls) and locator.ax is ax else cls(ax)
 
-    def __call__(self, ax: Axes, renderer: RendererBase) -> Bbox:
+    def __call__(self, ax: Any, renderer: RendererBase) -> Bbox:
         place = super().__call__(ax, renderer)
         above, below = self._lift_titles(renderer), self._lower_legend(renderer)
         if isinstance(ax.figure.figure.get_layout_engine(), ConstrainedLayoutEngine):
@@ -93,4 +94,4 @@ class Margins(_Locator):
             (0.5, 0), ax.transAxes + ScaledTranslation(0, -depth / figure.dpi, figure.dpi_scale_trans)
         )
         # Any axes have a margin for their labels, though not always one that is deep enough for both lines.
-        return legend.get_window_extent(renderer).height + depth / 2
+        return float(legend.get_window_extent(renderer).height + depth / 2)

@@ -4,6 +4,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
+from podsim.results.links import LinkUse
 from podsim.simulation.history import LINKS, History
 
 _STRETCHES = 40
@@ -26,6 +27,18 @@ class Rounds:
         names = self.names[inside]
         starts = np.unique(self.starts[inside][names == np.bincount(names, minlength=1).argmax()])
         return starts if len(starts) >= _FEWEST_ROUNDS else starts[:0]
+
+    def means(self, use: LinkUse, start: float, stop: float) -> tuple[Floats, Floats]:
+        """The edges of stretches of whole rounds, and the utilisation in each, as [stretch, link]."""
+        edges = self.edges(start, stop)
+        shares, lengths = use.between(edges), np.diff(edges)
+        # The ends of a window cut rounds short, and so may a loop's last start. Those stretches are measured
+        # over the length of a whole one near them.
+        for index, whole in ((0, 1), (-2, -3), (-1, -3)) if len(lengths) > 4 else ():
+            length = lengths[whole] * max(1, round(lengths[index] / lengths[whole]))
+            first = start if index == 0 else edges[index] - length
+            shares[index] = use.between(np.clip([first, first + length], start, stop))[0]
+        return edges, shares
 
     def edges(self, start: float, stop: float, width: float | None = None) -> Floats:
         """Stretches of about `width` that hold whole rounds. Where nothing repeats, they are shorter."""

@@ -6,7 +6,7 @@ import re
 import textwrap
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +25,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
+from podsim.arrays import Floats
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.units import TIME_UNITS, si_units, unit_for
 from podsim.inputs.writing import MARK, Output, is_marked
@@ -50,6 +51,7 @@ HEAT = ListedColormap(colormaps["magma_r"](np.linspace(0.06, 0.84, 256)), "heat"
 SOFT, FAINT, FAINTEST = 0.73, 0.145, 0.045
 """Strengths of `ink`."""
 _LONGEST_LABEL = 40
+_FAR = 200  # Lengths of a window from the start of a run. Past this, ticks would need over four figures.
 _SIGNS = re.compile(r"(?<=\d) us\b| -> ")
 _LEFT_TO_RIGHT = "\N{LEFT-TO-RIGHT MARK}"
 
@@ -156,11 +158,15 @@ def time_axis(ax: Axes, span: float, label: str = "Time") -> float:
     return scale
 
 
-def time_span(ax: Axes, seconds: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Make the x axis run over `seconds`, and return them in its unit."""
-    times = seconds / time_axis(ax, seconds[-1])
-    ax.set_xlim(times[0], times[-1] or 1)
-    return times
+def time_span(ax: Axes, start: float, stop: float) -> Callable[[Floats], Floats]:
+    """Make the x axis run between two times. Returns the function that turns seconds into its unit.
+
+    A short stretch of a long run is counted from its start, as its times would differ only in late figures.
+    """
+    origin = start if stop > _FAR * (stop - start) else 0
+    scale = time_axis(ax, stop - origin, f"Time after {origin:.9g} s" if origin else "Time")
+    ax.set_xlim((start - origin) / scale, (stop - origin) / scale or 1)
+    return lambda seconds: (seconds - origin) / scale
 
 
 def title(ax: Axes, heading: str, detail: str = "", names: Iterable[str] = ()) -> None:

@@ -65,7 +65,7 @@ def plot_timeline(
     places = np.array([row.place for row in rows], int)
     tops = np.arange(len(rows)) + 0.6 * places
     figure, ax = style.axes(ax, (9.5, 1.6 + 0.21 * tops.max(initial=4)))
-    per_second = style.time_span(ax, np.array(span))[1] / (span[1] or 1)
+    on_axis = style.time_span(ax, *span)
     details = [f"{len(ranks)} of {result.topology.chips:,} chips"] * (len(ranks) < result.topology.chips)
     details += ["height is the share of time; a narrower window shows each operation"] * crowded
     style.title(ax, f"{result.topology}: timeline", "; ".join(details))
@@ -76,13 +76,11 @@ def plot_timeline(
     draw, names = _draw_shares if crowded else _draw_bars, style.labels(result.link_use.titles)
     for top, row in zip(tops, rows, strict=True):
         ax.axhspan(top, top + 0.9, color=style.ink(style.FAINTEST), linewidth=0, zorder=0)
-        draw(ax, row.times * per_second, top, row.unit)
+        draw(ax, on_axis(row.times), top, row.unit)
         if row.unit == LINKS:
-            draw(ax, _outside(row.times, row.computing) * per_second, top, _EXPOSED)
+            draw(ax, on_axis(_outside(row.times, row.computing)), top, _EXPOSED)
         if not crowded:
-            _name(
-                ax, row.times * per_second, [names[each] for each in row.records], top, _LANES[row.unit].ink
-            )
+            _name(ax, on_axis(row.times), [names[each] for each in row.records], top, _LANES[row.unit].ink)
 
     ax.set_yticks(np.bincount(places, tops + 0.45) / np.bincount(places), [f"chip {rank}" for rank in ranks])
     ax.tick_params(axis="y", length=0)

@@ -44,8 +44,8 @@ def plot_by_axis(use: LinkUse, link: int, window: Window | None, ax: Axes | None
     if not use.bytes.any():
         return style.nothing(ax, "no link carried anything")
     if rounds:
-        starts, edges = rounds.of_commonest(*edges[[0, -1]]), rounds.edges(*edges[[0, -1]])
-        shares = use.between(edges)
+        starts = rounds.of_commonest(*edges[[0, -1]])
+        edges, shares = rounds.means(use, *edges[[0, -1]])
     _draw_axes(ax, use, link, edges, shares)
     style.legend(ax)
     if below:
@@ -68,7 +68,7 @@ def _crowded_rounds(use: LinkUse, edges: Floats, shares: Floats) -> Rounds | Non
 
 
 def _draw_axes(ax: Axes, use: LinkUse, link: int, edges: Floats, shares: Floats) -> None:
-    times = style.time_span(ax, edges)
+    times = style.time_span(ax, edges[0], edges[-1])(edges)
     name = ("busiest link\n" if link == use.busiest else "link ") + style.typeset(use.label(link))
     ax.stairs(100 * shares[:, link], times, fill=True, color=style.ink(0.2), label=name)
     means = use.by_axis(shares)
@@ -85,13 +85,13 @@ def plot_by_link(use: LinkUse, window: Window | None, ax: Axes | None) -> Figure
     figure, ax = style.axes(ax, (8.5, 4.6))
     wiring = use.wiring
     edges, shares = use.over_time(window, _BINS)
-    times = style.time_span(ax, edges)
+    times = style.time_span(ax, edges[0], edges[-1])(edges)
     if not use.bytes.any():
         return style.nothing(ax, "no link carried anything")
     remarks = ["blank is idle"]
     if rounds := _crowded_rounds(use, edges, shares[:, use.busiest]):
-        cuts = rounds.edges(*edges[[0, -1]])
-        shares = use.between(cuts)[cuts.searchsorted((edges[:-1] + edges[1:]) / 2) - 1]
+        cuts, means = rounds.means(use, *edges[[0, -1]])
+        shares = means[cuts.searchsorted((edges[:-1] + edges[1:]) / 2) - 1]
         remarks.insert(0, "the mean over whole rounds")
     links = wiring.present
     ways = 2 * wiring.kind[links] + (use.signed & (wiring.direction < 0))[links]

@@ -80,6 +80,8 @@ class LinkChanges:
         if (one.physical_axes, one.wiring.names) != (other.physical_axes, other.wiring.names):
             return None
         whole: Topology
+        a: Ints
+        b: Ints
         if isinstance(one, Torus) and isinstance(other, Torus):
             wrap = tuple(map(max, one.wrap, other.wrap))
             whole = one.healthy if wrap == one.wrap else replace(one.healthy, wrap=wrap)

@@ -190,7 +190,7 @@ class LinkUse:
         if not len(found := np.flatnonzero((wiring.source == source) & (wiring.target == target))):
             near = wiring.neighbours(source)
             raise InputError(f"no link leads from chip {source} to {target}; its neighbours are {near}")
-        named = [each for each in found if isinstance(link, str) and self.label(each) == link]
+        named = [each for each in found.tolist() if isinstance(link, str) and self.label(each) == link]
         return np.array(named) if named else found
 
     def _node(self, node: Any) -> int:

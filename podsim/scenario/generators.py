@@ -1,5 +1,6 @@
 """Chip programs written in Python, as SimPy generators."""
 
+import inspect
 import json
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 import simpy
 
 from podsim.clock import TICKS, ticks
-from podsim.inputs.errors import InputError, at
+from podsim.inputs.errors import InputError, at, brief, suggest
 from podsim.inputs.units import TIME
 from podsim.program import Program
 from podsim.simulation.chips import RunningChip
@@ -19,6 +20,10 @@ from podsim.simulation.log import Scope
 from podsim.steps import STEPS
 from podsim.steps.context import Context
 from podsim.steps.control import lower, parse_steps
+
+
+class _UnknownStep(InputError, AttributeError):
+    """Bad input, which `hasattr` must still understand."""
 
 
 class ChipHandle:
@@ -68,8 +73,14 @@ class ChipHandle:
 
     def __getattr__(self, kind: str) -> Callable[..., simpy.Event]:
         if kind not in STEPS:
-            raise AttributeError(f"a chip has no step {kind!r}; the steps are {', '.join(STEPS)}")
-        return lambda **settings: self.start({kind: settings})
+            raise _UnknownStep(f"a chip has no step {kind!r}; {suggest(kind, STEPS)}")
+
+        def step(*unnamed: Any, **settings: Any) -> simpy.Event:
+            if unnamed:
+                raise InputError(f"{brief(unnamed[0])} has no name; give the fields of {kind} as keywords")
+            return self.start({kind: settings})
+
+        return step
 
 
 def _fingerprint(value: Any) -> str:
@@ -82,6 +93,10 @@ def _fingerprint(value: Any) -> str:
 
 
 def scripted(function: Callable[[ChipHandle], Process], context: Context) -> Callable[[RunningChip], Process]:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise InputError("a chip's program is given just the chip; write `def program(chip):`") from None
     return partial(_run, function, context, {})
 
 

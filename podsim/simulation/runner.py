@@ -102,9 +102,14 @@ def _run(pod: Pod, scripts: Scripts, forks: Forks) -> None:
         pod.env.process(_live(RunningChip(pod, rank), scripts.own.get(rank, scripts.common), forks, ends))
     try:
         pod.env.run()
-    except InputError as copy:
-        # SimPy raises a copy, which has lost the error's place.
-        raise copy.__cause__ or copy from None
+    except Exception as copy:
+        # SimPy raises a copy, which has lost the error's place and its traceback.
+        if type(copy.__cause__) is type(copy):
+            raise copy.__cause__ from None
+        if isinstance(copy, RuntimeError) and "Invalid yield value" in str(copy):
+            remedy = "call a step, as in `yield chip.compute(time=...)`, and join several with &"
+            raise InputError(f"a chip yielded something that is no event; {remedy}", "program") from None
+        raise
     if len(ends) < len(pod.symmetry.chips) or pod.links.running:
         raise InputError(_stuck(pod, ends))
 

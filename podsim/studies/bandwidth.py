@@ -14,6 +14,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.plots.options import plot_method
 from podsim.results.operations import Row, operation_totals
+from podsim.results.tables import table
 from podsim.steps.base import listed
 
 if TYPE_CHECKING:
@@ -25,12 +26,20 @@ SIZES = tuple(2**power for power in range(10, 31, 2))
 _FIGURES = ("size_bytes", "time_s", "algorithm_bandwidth", "bus_bandwidth")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Curves:
     """A row for each algorithm and size."""
 
     title: str
     rows: list[Row]
+
+    def __repr__(self) -> str:
+        return f"<Bus bandwidth against size: {self.title}>"
+
+    def _repr_html_(self) -> str:
+        from podsim.export.page import tables_html
+
+        return tables_html([table(self.title, self.rows)])
 
     @property
     def table(self) -> pd.DataFrame:

@@ -73,9 +73,10 @@ function linkDetails(id) {
   const owners = state.view.runs.filter((run) => run.find(id) !== NONE);
   const head = wide(section(`Link ${owners[0].linkName(owners[0].find(id))}`, ...linkLines(id).map((line) => element("p", line))));
   head.prepend(backRow());
-  return [head, ...owners.flatMap((run) => trafficSections(run, run.find(id)))];
+  return [head, ...owners.flatMap((run) => column(trafficSections(run, run.find(id))))];
 }
 
+const column = (sections) => (isPair() ? [element("div", ...sections)] : sections);
 const linkLines = (id) => state.view.runs.map((run) => `${isPair() ? `${isolated(run.name)}: ` : ""}${run.linkFigures(run.find(id))}`);
 
 function trafficSections(run, link) {
@@ -95,7 +96,7 @@ function trafficSections(run, link) {
   });
   const operationRows = largest.map(({ operation, bytes }) => listRow(isolated(run.titleOf(operation)), amount(bytes), () => toggleOperation(run.titleOf(operation))));
   const { whyNoPairs } = run.traffic;
-  const unlisted = whyNoPairs ? [element("p", `None are known: ${whyNoPairs}.`)] : rest(heaviest, `other pairs. result.pairs(link=${link}) lists them all`);
+  const unlisted = whyNoPairs ? [element("p", `None are known: ${whyNoPairs}.`)] : rest(heaviest, `other pairs. result.pairs(link=${link}) lists all of the run's`);
   return [
     section(when ? `Pairs${when}` : "Pairs and their routes", ...pairRows, ...unlisted),
     section(`Operations${when}`, ...operationRows, ...rest(largest, "others")),

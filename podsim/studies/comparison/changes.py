@@ -68,8 +68,8 @@ class Changes:
         if not (each.a and each.b):
             return f". It runs only in {a if each.a else b}, limited by {before or after}"
         if not (before and after):
-            hidden, exposed = (b, a) if before else (a, b)
-            return f". It is on the critical path in {exposed}, limited by {before or after}, but not in {hidden}"
+            exposed = a if before else b
+            return f". It is on the critical path only in {exposed}, limited by {before or after}"
         if before == after:
             return f", limited by {before} in both"
         return f", limited by {before} in {a} and by {after} in {b}"

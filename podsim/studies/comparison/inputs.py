@@ -1,6 +1,6 @@
 """What differs between two scenarios."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from podsim.simulation.history import is_sparse
 _LONGEST = 60
 _UNSET = "not set"
 # A validated scenario holds seconds and bytes, so a key is all that tells a number's unit.
-_WRITERS = {
+_WRITERS: dict[str, Callable[[float], str]] = {
     **dict.fromkeys(("time", "latency", "launch", "duration", "at", "until", "reroute_time"), show_time),
     **dict.fromkeys(("size", "buffer", "bytes", "hbm_bytes", "vmem"), show_size),
     **dict.fromkeys(("bandwidth", "pcie"), lambda rate: show_si(rate, "B/s")),
@@ -86,7 +86,7 @@ def _aligned(a: list[Any], b: list[Any]) -> Iterator[tuple[int, Any, Any]]:
     if len(a) == len(b):
         yield from zip(range(len(a)), a, b, strict=True)
         return
-    matcher = SequenceMatcher(None, *([_words(item, ()) for item in items] for items in (a, b)))
+    matcher = SequenceMatcher(a=[_words(item, ()) for item in a], b=[_words(item, ()) for item in b])
     for _, start_a, stop_a, start_b, stop_b in matcher.get_opcodes():
         for step, (old, new) in enumerate(zip_longest(a[start_a:stop_a], b[start_b:stop_b])):
             yield step + (start_a if new is None else start_b), old, new
