@@ -1,4 +1,4 @@
-"""What podsim's public functions share: short tracebacks for users' faults, and a progress bar in a notebook."""
+"""What podsim's public functions share: short tracebacks for users' faults, and a notebook's progress bar."""
 
 import inspect
 import sys

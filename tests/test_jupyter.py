@@ -74,6 +74,34 @@ def test_a_script_gets_a_short_traceback():
     assert len(caught.traceback) == 2
 
 
+@pytest.mark.parametrize(
+    ("step", "error", "message"),
+    [
+        (lambda chip: chip.all_reduse(size=1), podsim.InputError, "did you mean 'all_reduce'"),
+        (lambda chip: chip.all_reduce(sise=1), podsim.InputError, "did you mean 'size'"),
+        (lambda chip: chip.all_reduce("1 MB"), podsim.InputError, "as keywords"),
+        (lambda chip: chip.compute(time={}["t"]), KeyError, "'t'"),
+    ],
+)
+def test_a_typo_in_a_generator_shows_only_the_users_lines(step, error, message):
+    def program(chip):
+        yield step(chip)
+
+    with pytest.raises(error, match=message) as caught:
+        podsim.run({"topology": "2", "program": program})
+    assert [entry.name for entry in caught.traceback if entry.name != "call"][1:] == ["program", "<lambda>"]
+    assert caught.value.__cause__ is None
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [(lambda chip: (yield chip.compute), "no event; call a step"), (lambda: (yield), "given just the chip")],
+)
+def test_a_generator_of_the_wrong_form_is_refused(program, message):
+    with pytest.raises(podsim.InputError, match=message):
+        podsim.run({"topology": "2", "program": program})
+
+
 def test_a_bad_key_in_a_scenario_gets_one_message():
     with pytest.raises(
         podsim.InputError, match=r"^program\[0\].all_reduce.sise: unknown key.*'size'\?[^\n]*$"

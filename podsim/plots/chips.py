@@ -26,7 +26,7 @@ def plot_matrix(record: Record, ax: Axes | None) -> Figure:
     matrix, members = record.arrays.stored["matrix"], record.arrays["members"]
     group = int(matrix.sum(axis=(1, 2)).argmax()) if matrix.ndim == 3 else 0
     matrix, ranks = matrix[group] if matrix.ndim == 3 else matrix, members[group]
-    figure, ax = style.axes(ax, (6.4, 5.4), "compressed")
+    figure, ax = style.axes(ax, (6.2, 5.4))
     block = -(-len(ranks) // _MOST_CELLS)
     cells = _block_means(matrix, block)
     # One hot pair would wash out all the others on a linear scale.

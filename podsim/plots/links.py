@@ -81,8 +81,8 @@ def draw_load(
     return pod
 
 
-def draw_links(topology: Topology, colours: NDArray[Any], ax: Axes | None) -> PodDrawing:
-    pod = PodDrawing(topology, ax)
+def draw_links(topology: Topology, colours: NDArray[Any], ax: Axes | None, extra_keys: int = 0) -> PodDrawing:
+    pod = PodDrawing(topology, ax, extra_keys=extra_keys)
     pod.links(colours)
     pod.chips()
     pod.faults()

@@ -1,4 +1,4 @@
-"""Room for a subtitle above some axes and a legend below them, in a figure that podsim does not lay out."""
+"""Room for the words round a plot, whichever way its figure is laid out."""
 
 from typing import Any, Self
 
@@ -6,12 +6,11 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.gridspec import SubplotSpec
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox, ScaledTranslation
 
-_MOST_TAKEN = 0.6  # Of the axes' height. Past that, it is better to lose a legend's end than the plot.
+_MOST_TAKEN = 0.75  # Of the axes' height. Past that, it is better to lose a legend's end than the plot.
 
 
 class _Locator:
@@ -45,8 +44,10 @@ class LevelWith(_Locator):
 
 
 class Margins(_Locator):
-    """The axes give up the room out of their own place, so nothing is cut off or lies on a neighbour, with or
-    without `tight_layout`. A constrained layout finds the room itself.
+    """Stacks a title, a subtitle, the plot, its labels and a legend, and shrinks the plot to make room.
+
+    A figure with no layout engine has margins for just a title and labels. An engine finds room for anything,
+    but misjudges it round axes of a fixed aspect, which move as they grow. Those hold all their own words.
     """
 
     def __init__(self, ax: Axes) -> None:
@@ -62,36 +63,49 @@ class Margins(_Locator):
 
     def __call__(self, ax: Any, renderer: RendererBase) -> Bbox:
         place = super().__call__(ax, renderer)
-        above, below = self._lift_titles(renderer), self._lower_legend(renderer)
-        if isinstance(ax.figure.figure.get_layout_engine(), ConstrainedLayoutEngine):
+        left, labels = self._labels(renderer)
+        (title, subtitle), legend = self._stack_titles(renderer), self._hang_legend(renderer, labels)
+        if ax.figure.figure.get_layout_engine() is None:
+            # The usual margin is not always deep enough for the labels, if a legend must follow them.
+            left, above, below = 0, subtitle, legend and legend + labels / 2
+        elif self.ax.get_aspect() != "auto":
+            above, below = title + subtitle, labels + legend
+        else:
             return place
         for twin in ax.get_shared_x_axes().get_siblings(ax):
             if not twin.get_axes_locator() and twin.get_position(original=True).bounds == place.bounds:
                 twin.set_axes_locator(self)
-        pixels = max(ax.figure.bbox.height, (above + below) / (_MOST_TAKEN * place.height))
-        return Bbox.from_extents(place.x0, place.y0 + below / pixels, place.x1, place.y1 - above / pixels)
+        width, height = ax.figure.bbox.size
+        height = max(height, (above + below) / (_MOST_TAKEN * place.height))
+        left = min(left / width, place.width / 2)
+        return Bbox.from_extents(
+            place.x0 + left, place.y0 + below / height, place.x1, place.y1 - above / height
+        )
 
-    def _lift_titles(self, renderer: RendererBase) -> float:
-        """Keep titles above the subtitle, as `set_title` puts them back. Returns its height in pixels."""
+    def _labels(self, renderer: RendererBase) -> tuple[float, float]:
+        """The pixels that ticks and labels take, to the left and below."""
+        ax = self.ax
+        y, x = (axis.get_tightbbox(renderer) if ax.axison else None for axis in (ax.yaxis, ax.xaxis))
+        return max(0, ax.bbox.x0 - y.x0) if y else 0, max(0, ax.bbox.y0 - x.y0) if x else 0
+
+    def _stack_titles(self, renderer: RendererBase) -> tuple[float, float]:
+        """Lift the titles, which `set_title` puts back. Returns the pixels for them and for the subtitle."""
         ax, figure, texts = self.ax, self.ax.figure.figure, set(self.ax.texts)
-        if self.subtitle is None or self.subtitle not in texts or not self.subtitle.get_visible():
-            return 0
-        height = self.subtitle.get_window_extent(renderer).height + 0.4 * self.title_pad * figure.dpi
-        lift = ScaledTranslation(0, self.title_pad + height / figure.dpi, figure.dpi_scale_trans)
-        for child in ax.get_children():
-            if isinstance(child, Text) and child not in texts:
-                child.set_transform(ax.transAxes + lift)
-        return height
+        titles = [child for child in ax.get_children() if isinstance(child, Text) and child not in texts]
+        pad, subtitle = self.title_pad * figure.dpi, 0.0
+        if self.subtitle is not None and self.subtitle in texts and self.subtitle.get_visible():
+            subtitle = self.subtitle.get_window_extent(renderer).height + 0.4 * pad
+            lift = ScaledTranslation(0, (pad + subtitle) / figure.dpi, figure.dpi_scale_trans)
+            for title in titles:
+                title.set_transform(ax.transAxes + lift)
+        heights = [pad + title.get_window_extent(renderer).height for title in titles if title.get_text()]
+        return max(heights, default=0), subtitle
 
-    def _lower_legend(self, renderer: RendererBase) -> float:
-        """Hang the legend under the x axis's labels. Returns the pixels that it needs."""
+    def _hang_legend(self, renderer: RendererBase, labels: float) -> float:
+        """Put the legend under the labels. Returns its height in pixels."""
         ax, figure, legend = self.ax, self.ax.figure.figure, self.legend
         if legend is None or legend is not ax.get_legend() or not legend.get_visible():
             return 0
-        labels = ax.xaxis.get_tightbbox(renderer) if ax.axison else None
-        depth = max(0, ax.bbox.y0 - labels.y0) if labels else 0
-        legend.set_bbox_to_anchor(
-            (0.5, 0), ax.transAxes + ScaledTranslation(0, -depth / figure.dpi, figure.dpi_scale_trans)
-        )
-        # Any axes have a margin for their labels, though not always one that is deep enough for both lines.
-        return float(legend.get_window_extent(renderer).height + depth / 2)
+        drop = ScaledTranslation(0, -labels / figure.dpi, figure.dpi_scale_trans)
+        legend.set_bbox_to_anchor((0.5, 0), ax.transAxes + drop)
+        return float(legend.get_window_extent(renderer).height)

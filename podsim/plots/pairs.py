@@ -27,8 +27,9 @@ def plot_pairs(senders: Senders, links: Ints, ax: Axes | None) -> Figure:
         colours[senders.routes_over(links, source, target)] = to_rgba(colour)
         words = f"{source} -> {target}, {style.shorten(name)}: {show_si(size, 'B')} ({size / total:.0%})"
         keys.insert(0, Patch(color=colour, label=style.typeset(words, [style.shorten(name)])))
-    pod = draw_links(topology, colours, ax)
-    pod.keys[:0] = keys
+    pod = draw_links(topology, colours, ax, len(keys))
+    # A small map has no room to explain its wiring too.
+    pod.keys = keys + (pod.keys if pod.roomy or not ax else [])
     pod.circle(links, "this link")
     pod.legend()
     detail = f"{show_si(total, 'B')} in all" if total else "this link carried nothing"

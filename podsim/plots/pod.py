@@ -18,7 +18,8 @@ from podsim.arrays import Bools
 from podsim.network import Topology, Torus
 from podsim.plots import style
 from podsim.plots.layout import DIAGONALS, Box, Layout, Points
-from podsim.plots.options import plot_method
+from podsim.plots.margins import Margins
+from podsim.plots.options import plot_method, wanted
 
 _INK = "#444444"
 _ARROWS = dict(
@@ -44,25 +45,33 @@ def _most_inches(layout: Layout) -> float:
     return 11.5 if layout.grid or layout.topology.slices > 1 else 9.5
 
 
-def _room_in(ax: Axes) -> Points:
-    """The inches that are left in some axes, after a colour bar and about four lines of small words."""
-    whole = style.inches([ax])
-    return np.maximum(whole - (style.colour_bar_inches(), 4 * style.points() / 72), whole / 2)
+def _room_in(ax: Axes, extra_keys: int) -> Points:
+    """The inches that are left in some axes, after a colour bar, a subtitle, labels and a legend."""
+    whole, lines = style.inches([ax]), 4 + 1.3 * extra_keys * wanted().legend
+    return np.maximum(whole - (style.colour_bar_inches(), lines * style.points() / 72), whole / 3)
 
 
 class PodDrawing:
-    """A topology on axes. `keys` gathers what its legend must explain."""
+    """A topology on axes. `keys` gathers what its legend must explain.
 
-    def __init__(self, topology: Topology, ax: Axes | None, margins: bool = True) -> None:
+    `extra_keys` is how many of those will have a line to themselves.
+    """
+
+    def __init__(
+        self, topology: Topology, ax: Axes | None, margins: bool = True, extra_keys: int = 0
+    ) -> None:
         self.topology, self.layout = topology, Layout(topology, margins)
         width, height = natural_size(self.layout)
-        self.figure, self.ax = style.axes(ax, (max(width, 4.6) + 1.9, max(height, 1.5) + 1.7), "compressed")
-        self.scale = 72 * float(((_room_in(ax) if ax else (width, height)) / self.layout.size).min())
+        self.figure, self.ax = style.axes(ax, (max(width, 4.6) + 1.6, max(height, 1.5) + 1.7))
+        self.scale = 72 * float(
+            ((_room_in(ax, extra_keys) if ax else (width, height)) / self.layout.size).min()
+        )
         """Roughly how many points there are from a chip to the next."""
         self.roomy = self.scale >= _ROOMY and not self.layout.spokes
         self.radius = 0.2 if self.roomy else 0.07 if self.layout.spokes else 0.13
         self.keys: list[Artist] = []
         self._frame()
+        Margins.of(self.ax)
 
     def links(self, colours: NDArray[Any]) -> None:
         """Draw every working link in `colours[link]`."""

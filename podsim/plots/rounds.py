@@ -9,6 +9,7 @@ from podsim.simulation.history import LINKS, History
 
 _STRETCHES = 40
 _FEWEST_ROUNDS = 4
+_SEVERAL = 12  # A whole number of rounds, with up to four runs of a transfer in each.
 
 
 class Rounds:
@@ -47,7 +48,9 @@ class Rounds:
             return np.array([start, stop])
         if not len(starts := self.of_commonest(start, stop)):
             return np.linspace(start, stop, int(4 * (stop - start) / width))
-        period = float(np.median(np.diff(starts)))
+        # Over several starts, as a transfer that runs twice a round has short gaps and long ones.
+        several = int(np.clip(len(starts) // 4, 1, _SEVERAL))
+        period = float(np.median(starts[several:] - starts[:-several])) / several
         # A long wait for the next start is another phase of the run, with rounds of its own.
         longest = 2 * max(period, width)
         phases = np.split(starts, np.flatnonzero(np.diff(starts) > longest) + 1)

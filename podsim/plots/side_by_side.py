@@ -43,10 +43,10 @@ def panels(
     rows = math.ceil(count / columns)
     shrink = min(1.0, (13 if margins else 11) / (columns * width), (5.5 if margins else 3.5) / height)
     size = (
-        columns * (max(shrink * width, 3.8) + 0.7) + 1.1 * bars,
+        columns * (max(shrink * width, 3.8) + 0.7) + 0.9 * (bars if columns > 1 else 1),
         rows * (max(shrink * height, 1) + 1.2 + 0.7 * margins),
     )
-    figure = style.new_figure(size, "compressed" if bars == 1 else "constrained")
+    figure = style.new_figure(size)
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[index]) for index in range(count)]
 

@@ -55,7 +55,6 @@ _FAR = 200  # Lengths of a window from the start of a run. Past this, ticks woul
 _SIGNS = re.compile(r"(?<=\d) us\b| -> ")
 _LEFT_TO_RIGHT = "\N{LEFT-TO-RIGHT MARK}"
 
-Engine = Literal["constrained", "compressed"]
 Place = Literal["inside", "below", "beside", "beside or below"]
 
 
@@ -124,17 +123,15 @@ def band() -> str:
     return "#1B2F3D" if is_dark() else "#E4EEF5"
 
 
-def new_figure(size: tuple[float, float] = (8, 4), layout: Engine = "constrained") -> Figure:
-    """An empty figure of `size` inches. The "compressed" layout suits axes of a fixed aspect."""
-    return showing.make(_Figure, figsize=size, layout=layout)
+def new_figure(size: tuple[float, float] = (8, 4)) -> Figure:
+    """An empty figure of `size` inches."""
+    return showing.make(_Figure, figsize=size, layout="constrained")
 
 
-def axes(
-    ax: Axes | None, size: tuple[float, float] = (8, 4), layout: Engine = "constrained"
-) -> tuple[Figure, Axes]:
+def axes(ax: Axes | None, size: tuple[float, float] = (8, 4)) -> tuple[Figure, Axes]:
     """The user's axes and their figure, or new ones of `size` inches."""
     if ax is None:
-        (ax,) = panels(size, 1, layout)
+        (ax,) = panels(size, 1)
     elif not isinstance(ax, Axes):
         raise InputError(
             f"{brief(ax)} is not a matplotlib Axes; give other options by name, as in op='name' or chips=[0]"
@@ -142,9 +139,9 @@ def axes(
     return showing.shown_once(ax.figure.figure), ax
 
 
-def panels(size: tuple[float, float], rows: int, layout: Engine = "constrained") -> list[Axes]:
+def panels(size: tuple[float, float], rows: int) -> list[Axes]:
     """New axes, one above another."""
-    figure = new_figure(size, layout)
+    figure = new_figure(size)
     found = [figure.add_subplot(rows, 1, row + 1) for row in range(rows)]
     for ax in found:
         ax.spines[["top", "right"]].set_visible(False)
@@ -205,7 +202,9 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, place: Place = "be
     if place.endswith("below"):
         widest = key_width + max(_width(line, size) for each in words for line in each.split("\n"))
         columns = max(1, int(72 * inches([ax])[0] / widest))
-        Margins.of(ax).legend = ax.legend(handles, words, loc="upper center", ncols=columns, **look)
+        Margins.of(ax).legend = ax.legend(
+            handles, words, loc="upper center", ncols=columns, borderaxespad=0, **look
+        )
     else:
         ax.legend(handles, words, loc="best", **look | {"frameon": True, "edgecolor": "none"})
 

@@ -17,7 +17,7 @@ from podsim.plots.layout import Layout
 
 NAME = "</script><b>=1 梯度"
 COLOUR_AT = """([x, y]) => {
-    const map = document.getElementById("map"), box = map.getBoundingClientRect();
+    const map = document.elementFromPoint(x, y), box = map.getBoundingClientRect();
     return [...map.getContext("2d").getImageData(x - box.left, y - box.top, 1, 1).data];
 }"""
 DARKEST, IDLE = [round(255 * part) for part in style.HEAT(1.0)], [218, 218, 218, 255]
@@ -51,8 +51,8 @@ def place(box, result, link, zoom=1):
     return (np.array([box["x"], box["y"]]) + size / 2 + offset).tolist()
 
 
-def on_map(page, result, link, zoom=1):
-    return place(page.locator("#map").bounding_box(), result, link, zoom)
+def on_map(page, result, link, zoom=1, canvas="#map"):
+    return place(page.locator(canvas).bounding_box(), result, link, zoom)
 
 
 def drawn(page):
@@ -60,8 +60,8 @@ def drawn(page):
     return page
 
 
-def colour(page, result, link):
-    return drawn(page).evaluate(COLOUR_AT, on_map(page, result, link))
+def colour(page, result, link, canvas="#map"):
+    return drawn(page).evaluate(COLOUR_AT, on_map(drawn(page), result, link, canvas=canvas))
 
 
 def rows(page, heading):
@@ -83,7 +83,9 @@ def test_the_map_zooms_and_pans(explore, result):
     box = page.locator("#map").bounding_box()
     centre = np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
     page.mouse.move(*centre)
+    page.keyboard.down("Control")
     page.mouse.wheel(0, -300)
+    page.keyboard.up("Control")
     drawn(page).mouse.down()
     page.mouse.move(*(centre + np.array([90, 30])))
     page.mouse.up()
@@ -132,6 +134,154 @@ def test_it_filters_by_operation_and_axis(explore, result):
     assert colour(page, result, (0, 1)) == IDLE
     page.select_option("#axis", label="x")
     assert rows(page, "Busiest") == []
+
+
+def find(page, words):
+    page.fill("#find", words)
+    page.press("#find", "Enter")
+    page.locator("#find").blur()
+
+
+def test_it_lists_and_draws_the_pairs_of_the_moment(explore):
+    """Both cross 2 -> 3. Chip 3 waits from the start for the second, which chip 1 sends only at 0.7 ms."""
+    second = [compute(700, chips=[1]), send(1, 3, 30 * MB, name="late")]
+    result = run(pod("4x4", wrap=False, latency=0), {"parallel": [send(0, 3, 50 * MB, name="early"), second]})
+    page = explore(result)
+    find(page, "2 3")
+    assert [name for name, _ in rows(page, "Pairs")] == ["0 → 3, early", "1 → 3, late"]
+    for moment, pairs in [
+        (200, [["0 → 3, early", "50 MB, 100%"]]),
+        (600, []),
+        (900, [["1 → 3, late", "30 MB, 100%"]]),
+    ]:
+        page.fill("#scrub", str(moment))
+        assert rows(page, "Pairs") == pairs
+        assert (colour(page, result, (0, 1)) == [0, 114, 178, 255]) == (moment == 200)
+
+
+def test_parts_of_a_pod_that_drift_apart_each_keep_their_own_time(explore):
+    """Chip 0 slows only the ring along x that it is on. The shifts both cross every +x link."""
+    shifts = [{"permute": {"name": f"by {by}", "shift": by, "over": "x", "size": 20 * MB}} for by in (1, 2)]
+    slowed = pod("5x2", latency=0, faults=[{"chip": 0, "speed": 0.5}])
+    loop = {"repeat": {"times": 200, "program": [compute(400), *shifts]}}
+    result = run(slowed, loop)
+    assert len(result.history.copied) > 1
+    page = explore(result)
+    find(page, "1 3")
+    for moment in (101, 333, 405, 559, 655, 902):
+        page.fill("#scrub", str(moment))
+        # The other ring works for 400 us, shifts by 1 for 200, and by 2 for 400, until 200 ms.
+        time = moment / 1000 * result.time
+        phase = time % 1e-3 * 1e6 if time < 0.2 else 0
+        pairs = [] if phase < 400 else ["1 → 3, by 1"] if phase < 600 else ["1 → 5, by 2", "9 → 3, by 2"]
+        assert sorted(name for name, _ in rows(page, "Pairs")) == pairs
+        assert (colour(page, result, (5, 7)) == IDLE) == (not pairs)
+
+
+def test_a_chip_lists_its_links_and_a_link_is_found_by_typing(explore, result):
+    page = explore(result)
+    page.select_option("#colour", "bytes")
+    page.fill("#find", "1 -> 2")
+    assert rows(page, "Links found")[0] == ["1 → 2 (+y)", "2 GB"]
+    find(page, "3")
+    assert rows(page, "Links out") == [["3 → 7 (+x)", "0 B"], ["3 → 2 (-y)", "470 MB"]]
+    assert rows(page, "Links in") == [["2 → 3 (+y)", "2 GB"], ["7 → 3 (-x)", "0 B"]]
+
+
+def test_zooming_by_button_keeps_the_chosen_link_in_view(explore, result):
+    page = explore(result)
+    find(page, "15 14")
+    for _ in range(2):
+        page.click("#closer")
+    box = drawn(page).locator("#map").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    assert page.text_content("#tip").startswith("15 → 14")
+
+
+def test_a_click_on_the_list_lands_during_play(explore):
+    result = run(pod(4), {"repeat": {"times": 999, "program": [send(0, 1), send(1, 2), send(2, 3)]}})
+    page = explore(result)
+    page.click("#play")
+    page.hover("aside button")
+    page.mouse.down()
+    pressed = drawn(page).text_content("aside button span")
+    page.wait_for_timeout(200)
+    page.mouse.up()
+    expect(page.locator("#about h2")).to_have_text(f"Link {pressed}")
+
+
+def test_all_of_the_critical_path_can_be_listed_and_stepped_to(explore):
+    steps = [compute(1000 + index, name=f"step {index}") for index in range(11)]
+    page = explore(run(pod(2), steps[0], compute(0.01, name="blink -> 1 us"), *steps[1:]))
+    assert rows(page, "Critical path")[8] == ["Show 4 more", ""]
+    page.click("text=Show 4 more")
+    assert rows(page, "Critical path")[11][0] == "blink -> 1 us: compute"
+    for key in ("ArrowRight", "ArrowRight"):
+        page.keyboard.press(key)
+    box = drawn(page).locator("#timeline").bounding_box()
+    page.mouse.move(box["x"] + (74 + box["width"]) / 2 + 10, box["y"] + 8)
+    assert page.text_content("#tip").startswith("blink -> 1 us on chip 0, 10 ns")
+    assert "compute" in page.text_content("#legend") and "TensorCore" in page.text_content("#legend")
+
+
+def test_the_keyboard_scrubs_finely(explore, result):
+    page = explore(result)
+    for key in ("Home", "Shift+ArrowRight", "]", "Shift+ArrowRight"):
+        page.keyboard.press(key)
+    expect(page.locator("#caption")).to_contain_text("At 75 µs")
+
+
+def test_the_header_leaves_users_names_alone():
+    sentences = run(pod(2), send(0, 1, name="a -> b in 5 us")).explore().sentences
+    assert "of its 11 µs, in 'a -> b in 5 us'" in sentences[0] and "0 → 1" in sentences[1]
+
+
+def test_the_wheel_scrolls_a_notebook_until_the_map_is_clicked(visit, result):
+    page = visit(result.explore()._repr_html_() + "<div style='height: 3000px'></div>", paused=False)
+    inside = page.frame_locator("iframe")
+    inside.locator("aside h2").first.wait_for()
+    inside.locator("#map").hover()
+    page.mouse.wheel(0, 40)
+    page.wait_for_function("scrollY == 40")
+    inside.locator("#map").click(position={"x": 5, "y": 200})
+    before, top = inside.locator("#map").screenshot(), page.evaluate("scrollY")
+    page.mouse.wheel(0, -40)
+    page.wait_for_timeout(200)
+    assert inside.locator("#map").screenshot() != before and page.evaluate("scrollY") == top
+
+
+EXCHANGE = {"topology": "8x8", "program": [{"all_to_all": {"size": "64 MiB"}}]}
+
+
+def test_two_runs_share_a_scale_and_the_middle_of_a_mesh_stands_out(explore):
+    both = podsim.diff(EXCHANGE, set={"topology.wrap": False})
+    page = explore(both)
+    half = [round(255 * part) for part in style.HEAT(16 / 31)]
+    assert colour(page, both.a, (3, 4)) == pytest.approx(half, abs=12)
+    assert colour(page, both.b, (3, 4), "#map-2") == DARKEST
+    # The difference has the layout of the torus. Red is more, and blue is less.
+    middle, near, edge = (colour(page, both.a, (chip, chip + 1), "#map-3") for chip in (3, 1, 0))
+    assert middle[1] < near[1] < edge[1] and middle[0] > middle[2] and edge[0] < edge[2]
+    assert rows(page, "Links that change most")[0] == ["3 → 4 (+y)", "+67.11 MB"]
+    assert rows(page, "Links only in a")[0] == ["0 → 7 (-y, wrap)", "67.11 MB"]
+    page.click("text=0 → 7")
+    expect(page.locator("#about")).to_contain_text("b: no such link")
+    page.fill("#scrub", "750")
+    expect(page.locator("#timelines p").first).to_have_text("a has ended.")
+    assert page.locator(".timeline").count() == 2 and colour(page, both.a, (3, 4)) == IDLE
+
+
+def test_a_saved_comparison_is_one_page_on_which_any_pair_can_be_chosen(visit, tmp_path, monkeypatch):
+    comparison = podsim.compare(EXCHANGE, shapes=["3x3", "4"])
+    monkeypatch.setattr(type(comparison), "_figures", lambda self: [])
+    comparison.save(tmp_path / "out")
+    inside = visit((tmp_path / "out/report.html").read_text(encoding="utf-8"), paused=False).frame_locator(
+        "iframe"
+    )
+    expect(inside.locator(".map")).to_have_count(3)
+    inside.locator("#view").select_option(label="4 torus against 3x3 torus")
+    expect(inside.locator(".map")).to_have_count(2)
+    expect(inside.locator("header")).to_contain_text("topology.shape (3x3 → 4)")
 
 
 def switched():
@@ -185,7 +335,12 @@ def test_an_idle_run_and_one_of_version_1_open(explore):
 def test_with_packets_it_gives_stalls_and_says_why_there_are_no_pairs(explore):
     step = {"traffic": {"pattern": "neighbor", "load": 0.9, "size": "4 KiB", "duration": "20 us"}}
     model = {"packet": {"buffer": "16 KiB"}}
-    page = explore(podsim.run({"topology": "4", "link_model": model, "program": [step]}))
+    page = explore(result := podsim.run({"topology": "4", "link_model": model, "program": [step]}))
+    page.select_option("#colour", "stalled")
+    stalled = result.links["stalled_s"]
+    (name, share), *_ = rows(page, "Most stalled")
+    assert float(share[:-1]) == pytest.approx(100 * stalled.max() / result.time, rel=0.01)
+    assert stalled[result.link_use.find(name)] == stalled.max()
     page.click("aside button")
     expect(page.locator("#about")).to_contain_text("stalled by full buffers for")
     expect(page.locator("aside")).to_contain_text("not by pair")

@@ -136,7 +136,9 @@ def test_a_comparison_keeps_the_faults_that_a_wiring_has():
 
 def test_bandwidth_against_size_follows_the_ring_formula():
     sizes = np.array([8e3, 8e6])
-    line = bandwidth("8", sizes=["8 kB", "8 MB"], algorithms="ring").plot().axes[0].lines[0]
+    curves = bandwidth("8", sizes=["8 kB", "8 MB"], algorithms="ring")
+    assert ">8 MB</td>" in curves._repr_html_() and "{" not in repr(curves)
+    line = curves.plot().axes[0].lines[0]
     assert line.get_ydata() == pytest.approx(sizes / 8 / (1e-6 + sizes / 8 / 100e9) / 1e9)
 
 
@@ -200,8 +202,17 @@ def test_figures_are_pyplots_but_those_of_a_report_are_not(tmp_path):
 def test_a_loop_shows_its_level_mean_and_a_few_rounds(times):
     whole, close_up = overlap(times).plot_utilisation().axes
     mean, rounds = (ax.patches[0].get_data() for ax in (whole, close_up))
-    assert mean.values[mean.edges[1:] < 0.97 * mean.edges[-1]] == pytest.approx(80, abs=0.01)
+    assert mean.values == pytest.approx(80, abs=0.01)
     assert np.count_nonzero(np.diff(rounds.values > 50)) == 5
+
+
+@pytest.mark.parametrize("window", [None, ("1.3 ms", "31.1 ms")])
+@pytest.mark.parametrize("sends", [1, 2])
+def test_the_mean_over_rounds_is_level_from_end_to_end(window, sends):
+    body = [{"compute": {"time": "900 us"}}, *[send(10**7 // sends, "one")] * sends]
+    result = podsim.run({"topology": POD, "program": {"repeat": {"times": 90, "program": body}}})
+    mean = result.plot_utilisation(window=window).axes[0].patches[0].get_data()
+    assert mean.values == pytest.approx(10, abs=0.01)
 
 
 def test_every_links_row_is_level_in_a_loop():

@@ -131,24 +131,33 @@ def test_space_presses_the_button_that_has_the_focus(visit):
     assert page.input_value("#scrub") == "1" and page.text_content("#play") == "Play"
 
 
-@pytest.mark.parametrize(("width", "height"), [(1366, 768), (360, 640)])
-def test_words_and_controls_stay_large_enough(visit, width, height):
+@pytest.mark.parametrize(("width", "height"), [(1366, 768), (390, 640)])
+def test_the_picture_fits_and_its_words_can_be_made_large_enough(visit, width, height):
     smallest = """() => Math.min(...[...document.querySelectorAll("text")].filter((text) => text.textContent)
         .map((text) => text.getAttribute("font-size") * text.getScreenCTM().a))"""
+    overflow = "() => (main => main.scrollWidth - main.clientWidth)(document.querySelector('main'))"
     large = play_systolic(Stepper(SystolicArray(8, 8, "ws"), np.full((8, 8), 1 / 3), np.eye(8)))
     for player in (play_collective("4x4x4"), large):
         page = visit(player.html())
         page.set_viewport_size({"width": width, "height": height})
         page.reload()
         page.fill("#scrub", "12")
+        assert page.evaluate(overflow) == 0
+        if page.is_visible("#enlarge"):
+            page.click("#enlarge")
         assert page.evaluate(smallest) > 9.9 and page.locator("#scrub").bounding_box()["width"] > 150
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_a_reduce_scatter_ends_with_finished_pieces_on_every_chip():
-    first, *_, last = play_collective("4x4x4", "reduce_scatter").frames
-    assert "9" not in first["shades"]
-    assert (np.reshape(list(last["shades"]), (64, -1)) == "9").any(axis=1).all()
+def test_a_reduce_scatter_ends_with_one_chips_share_of_the_buffers_dark(visit):
+    dark = """() => [...document.querySelectorAll("rect[fill='#0060a0']")]
+        .reduce((sum, box) => sum + box.getAttribute("width") * box.getAttribute("height"), 0)"""
+    player = play_collective("4x4x4", "reduce_scatter")
+    page = visit(player.html())
+    assert page.evaluate(dark) == 0
+    page.keyboard.press("End")
+    assert page.evaluate(dark) == pytest.approx(player.scene["side"] ** 2, rel=0.01)
+    assert np.reshape(player.frames[-1]["finished"], (64, -1)).any(axis=1).all()
 
 
 @pytest.mark.parametrize(("topology", "wraps"), [("8", 2), ("4x4x4", 2 * 16), ("4x4x4-mesh", 0)])

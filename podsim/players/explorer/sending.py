@@ -39,6 +39,7 @@ def sending_data(
                 series.append((len(spans), pace, starts.min(), ends.max(), *repeats))
         spans.append((operations[span.record], transfer, len(ranks) * is_kept))
     return {
+        "hasBuffers": bool(history.usage.figures),
         "paces": pack(history.paces_of(everyone), "int32"),
         "spans": _columns(("operation", "transfer", "chips"), spans),
         "series": _columns(_COLUMNS, series),

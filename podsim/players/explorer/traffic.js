@@ -89,14 +89,15 @@ class Traffic {
     return since >= 0 && since - period[each] * Math.min(count[each] - 1, Math.floor(since / (period[each] || 1))) < end - start;
   }
 
-  // The same from when a pair's source starts to when its target ends.
+  // The same from when a pair's source starts until either chip ends. Packets travel on after their source has.
   coversPair(each, time, { source, target }) {
     const { series, byChip, paces } = this.sending;
     if (paces[source] !== series.pace[each]) return false;
     const [first, stop] = this.chipStarts.subarray(series.span[each]);
     if (first === stop) return true;
     const placeOf = (chip) => first + countUpTo(byChip.chip.subarray(first, stop), chip) - 1;
-    return this.covers(each, time, byChip.start[placeOf(source)], byChip.end[placeOf(target)]);
+    const end = Math.min(byChip.end[placeOf(target)], this.sending.hasBuffers ? Infinity : byChip.end[placeOf(source)]);
+    return this.covers(each, time, byChip.start[placeOf(source)], end);
   }
 }
 

@@ -196,9 +196,9 @@ def diff(
 
     With one of them, `set` makes the second. With two scenarios, it applies to both.
 
-    >>> shift = {"topology": "8", "program": [{"send": {"from": 0, "to": 7, "size": 0}}]}
+    >>> shift = {"topology": "8", "program": [{"send": {"from": 0, "to": 7, "size": "1 MB"}}]}
     >>> diff(shift, set={"topology.wrap": False}).explanation[0]
-    'The time rises by 6 us, from 1 us (a) to 7 us (b): 7.00 times as long.'
+    'The time rises by 6 us, from 11 us (a) to 17 us (b): 1.55 times as long.'
     """
     labels = (_label(a), _label(b))
     first = _opened(a)
