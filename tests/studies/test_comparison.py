@@ -237,6 +237,14 @@ def test_a_mesh_need_not_be_twice_as_slow():
     assert "1.14 times" in comparison.explanation[0]
 
 
+def test_the_runs_bound_holds_its_work_and_the_best_possible_time_only_its_collectives():
+    steps = [compute(500), {"all_gather": {"size": "400 MB", "algorithm": "ring"}}]
+    row = podsim.compare({"topology": "4", "program": steps}).table.loc["torus"]
+    # A chip takes in 300 MB: by one link with this algorithm, and by both at best.
+    assert row["collectives_best_possible_s"] == us(1500)
+    assert [row["collectives_s"], row["bound_s"]] == pytest.approx([3000e-6, 3500e-6], rel=0.002)
+
+
 def test_several_scenarios_and_shapes_make_one_table(cli, tmp_path):
     for name, size in (("small", MB), ("large", 2 * MB)):
         (tmp_path / f"{name}.yaml").write_text(

@@ -44,9 +44,9 @@ _COLUMNS = [
     Column("cut", "bisection cables"),
     Column("busiest_link_bytes", "most on a link", partial(show_si, unit="B")),
     Column("time_s"),
-    Column("time_bound_s", "its bound, with these algorithms"),
-    Column("collectives_s", "in collectives"),
-    Column("collectives_best_possible_s", "their best possible, with any"),
+    Column("bound_s", "bound for its algorithms"),
+    Column("collectives_s", "time in collectives"),
+    Column("collectives_best_possible_s", "their best possible on these links"),
 ]
 
 
@@ -170,7 +170,7 @@ def _figures_of(result: Result) -> Row:
         "bisection_is_exact": hops.bisection_is_exact,
         "busiest_link_bytes": int(result.link_use.bytes.max()),
         "time_s": result.time,
-        "time_bound_s": result.bound,
+        "bound_s": result.bound,
         "collectives_s": total("chip_time_s"),
         "collectives_best_possible_s": total("best_possible_s"),
     }
