@@ -10,6 +10,7 @@ from podsim.arrays import Ints
 from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.plots.links import draw_links
+from podsim.results.phrases import percent
 from podsim.results.senders import Senders
 
 _COLOURS = (style.VERMILION, style.BLUE, style.ORANGE, style.PURPLE, style.SKY)
@@ -25,7 +26,7 @@ def plot_pairs(senders: Senders, links: Ints, ax: Axes | None) -> Figure:
     for (source, target, names, size), colour in reversed(list(zip(heaviest, _COLOURS, strict=False))):
         name = f"{len(names):,} operations" if names[1:] else names[0]
         colours[senders.routes_over(links, source, target)] = to_rgba(colour)
-        words = f"{source} -> {target}, {style.shorten(name)}: {show_si(size, 'B')} ({size / total:.0%})"
+        words = f"{source} -> {target}, {style.shorten(name)}: {show_si(size, 'B')} ({percent(size / total)})"
         keys.insert(0, Patch(color=colour, label=style.typeset(words, [style.shorten(name)])))
     pod = draw_links(topology, colours, ax, len(keys))
     # A small map has no room to explain its wiring too.

@@ -94,22 +94,27 @@ def plot_timeline(
 def _rows(result: Outcome, ranks: Sequence[int], span: tuple[float, float]) -> tuple[list[_Row], bool]:
     """The lanes, and whether they are too crowded for bars. If not, overlapping transfers get a few each."""
     unit_of = np.array([record.unit for record in result.history.records], str)
-    ran, places, *ticks = result.activity.intervals(lambda record: record.unit != SECTION, np.array(ranks))
-    times = np.clip(np.column_stack(ticks) / TICKS, *span)
-    order = np.lexsort([-times[:, 1], times[:, 0]])
-    order = order[times[order, 1] > times[order, 0]]
-    crowded = bool(np.bincount(places[order], minlength=1).max() > _MOST_BARS)
+    chips = [_operations_on(result, rank, span) for rank in ranks]
+    crowded = any(len(ran) > _MOST_BARS for ran, _ in chips)
     rows = []
-    for place in range(len(ranks)):
-        own = order[places[order] == place]
-        units = unit_of[ran[own]]
+    for place, (ran, times) in enumerate(chips):
+        computing = times[(unit_of != LINKS)[ran]]
         for unit in (unit for unit in _LANES if unit in unit_of):
-            runs = own[units == unit]
+            runs = np.flatnonzero((unit_of == unit)[ran])
             lanes = np.zeros(len(runs)) if crowded else np.minimum(assign_lanes(times[runs]), _MOST_LANES - 1)
             for lane in np.union1d(lanes, [0]):
                 chosen = runs[lanes == lane]
-                rows.append(_Row(place, unit, times[chosen], ran[chosen], times[own[units != LINKS]]))
+                rows.append(_Row(place, unit, times[chosen], ran[chosen], computing))
     return rows, crowded
+
+
+def _operations_on(result: Outcome, rank: int, span: tuple[float, float]) -> tuple[Ints, Floats]:
+    """The record of each that a chip ran within `span`, and its start and end. The earliest is first."""
+    ran, _, *ticks = result.activity.intervals(lambda record: record.unit != SECTION, np.array([rank]))
+    times = np.clip(np.column_stack(ticks) / TICKS, *span)
+    inside = np.flatnonzero(times[:, 1] > times[:, 0])
+    order = inside[np.lexsort([-times[inside, 1], times[inside, 0]])]
+    return ran[order], times[order]
 
 
 def _union(times: Floats) -> Floats:

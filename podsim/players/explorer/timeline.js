@@ -35,7 +35,7 @@ function timelineKey() {
     "Mean use of links:": axisNames().map((name) => keyItem(axisColour(name), name, "line")),
     "Chips:": all((run) => run.timeline.lanes.map((lane) => lane.unit)).map(unitLook).map(([name, colour]) => keyItem(colour, name)),
   };
-  return Object.entries(groups).flatMap(([heading, items]) => (items.length ? [element("span", heading), ...items] : []));
+  return Object.entries(groups).flatMap(([heading, items]) => (items.length ? [element("span", element("span", heading), ...items)] : []));
 }
 
 class Timeline {
