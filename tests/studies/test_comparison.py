@@ -138,6 +138,7 @@ def test_inputs_are_given_by_key_and_in_their_units():
         a, program=[steps[0], compute(5), *steps[1:]]
     )
     assert "in topology.chip (v4 -> v5p)." in text(a | {"topology": "v4-2x2x1"}, topology__chip="v5p")
+    assert "in link_model (flow -> packet)." in text(a | {"link_model": "flow"}, link_model="packet")
 
 
 def test_it_says_what_podsim_derived():

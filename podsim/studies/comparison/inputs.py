@@ -64,7 +64,10 @@ def differences(a: Any, b: Any, keys: Keys = ()) -> Iterator[Difference]:
 
 
 def _plain(value: Any) -> Any:
-    """As a saved scenario holds it."""
+    """As a saved scenario holds it. A choice with no settings, such as {packet: {}}, is just its name."""
+    if isinstance(value, Mapping) and len(value) == 1:
+        ((name, settings),) = value.items()
+        return name if isinstance(settings, Mapping) and not settings else value
     if isinstance(value, tuple):
         return list(value)
     return plain(value) if callable(value) or isinstance(value, np.generic | range) else value
