@@ -248,6 +248,11 @@ def test_the_wheel_scrolls_a_notebook_until_the_map_is_clicked(visit, result):
     page.mouse.wheel(0, -40)
     page.wait_for_timeout(200)
     assert inside.locator("#map").screenshot() != before and page.evaluate("scrollY") == top
+    page.mouse.click(2, 300)  # Beside the frame.
+    inside.locator("#map").hover()
+    top = page.evaluate("scrollY")
+    page.mouse.wheel(0, 40)
+    page.wait_for_function(f"scrollY == {top + 40}")
 
 
 EXCHANGE = {"topology": "8x8", "program": [{"all_to_all": {"size": "64 MiB"}}]}

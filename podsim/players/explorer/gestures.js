@@ -37,6 +37,8 @@ function onGestures(canvas, { pan, zoom, click, describe }) {
     hasWheel = false;
     if (event.pointerType === "mouse") showTip(null);
   };
+  // A mouse that jumps out of a notebook's frame leaves unseen.
+  addEventListener("blur", () => (hasWheel = false));
   const onWheel = (event) => {
     // A pinch on a touchpad comes as a wheel with Ctrl.
     if (!(hasWheel || event.ctrlKey || event.metaKey)) return showTip("To zoom, hold Ctrl or click first.", event);
