@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from podsim.studies.calibration.calibrate import calibrate as calibrate
     from podsim.studies.calibration.profile import profile as profile
     from podsim.studies.calibration.validate import validate as validate
-    from podsim.studies.compare import compare as compare
+    from podsim.studies.comparison.compare import compare as compare
+    from podsim.studies.comparison.diff import diff as diff
     from podsim.studies.plan import plan as plan
     from podsim.studies.sweep import sweep as sweep
     from podsim.studies.traffic import traffic as traffic
@@ -30,7 +31,8 @@ _HOMES = {
     "Scenario": "scenario.scenario",
     "bandwidth": "studies.bandwidth",
     "calibrate": "studies.calibration.calibrate",
-    "compare": "studies.compare",
+    "compare": "studies.comparison.compare",
+    "diff": "studies.comparison.diff",
     "from_jax": "workloads.hlo.capture",
     "goodput": "fleet",
     "load": "api",
