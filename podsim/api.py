@@ -1,7 +1,6 @@
 """The functions that Python users call."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,12 +8,11 @@ from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.network import Topology
-from podsim.program import Program, Section
+from podsim.program import Program
 from podsim.result import Result
 from podsim.scenario.scenario import Scenario
 from podsim.scenario.topology import TopologySpec
-from podsim.simulation.baselines import with_jobs
-from podsim.simulation.runner import simulate
+from podsim.simulation.baselines import with_baselines
 
 Source = str | Path | Mapping[str, Any] | Scenario
 
@@ -41,13 +39,14 @@ def run(
     with document.placing_errors():
         parsed = parsed.exactly() if exact else parsed
         context = parsed.context()
-        scripts = parsed.scripts(context)
-        history = simulate(context.patterns, scripts, parsed.model, on_progress, shortcuts)
-        if parsed.jobs:
-            again = partial(simulate, context.patterns, model=parsed.model, shortcuts=shortcuts)
-            history = with_jobs(
-                history, cast(tuple[Section, ...], scripts.common), context.topology, parsed.model, again
-            )
+        history = with_baselines(
+            context.patterns,
+            parsed.scripts(context),
+            parsed.model,
+            on_progress,
+            shortcuts,
+            parsed.seeded_jitter,
+        )
     return Result(parsed, context.placement, history)
 
 
@@ -68,6 +67,8 @@ def to_chakra(scenario: Source, stem: str | Path, set: Mapping[str, Any] | None 
     document = document_of(scenario).override(set or {})
     parsed = document.parse(Scenario)
     with document.placing_errors():
+        if parsed.seeded_jitter:
+            raise InputError("a Chakra trace is written with no jitter; remove this", "jitter")
         for index, job in enumerate(parsed.jobs):
             if job.start:
                 raise InputError("a Chakra trace has no start time; remove this", "jobs", index, "start")

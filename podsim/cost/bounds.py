@@ -56,8 +56,11 @@ def launch_of(transfer: Transfer, topology: Topology) -> int:
 class Bounds(Chain):
     """The times of its chain are the earliest for each chip, and then for whichever chip is last."""
 
-    def __init__(self, symmetry: Symmetry, demand: Callable[[Transfer], Demand | None]) -> None:
-        self.symmetry, self.demand = symmetry, demand
+    def __init__(
+        self, symmetry: Symmetry, demand: Callable[[Transfer], Demand | None], work_scale: float = 1.0
+    ) -> None:
+        """No work takes less than `work_scale` times its stated length."""
+        self.symmetry, self.demand, self.work_scale = symmetry, demand, work_scale
 
     def longest_chain(self, program: Program) -> int:
         """The time that the longest chain of steps needs, each with the links and units to itself."""
@@ -140,4 +143,5 @@ class Bounds(Chain):
     def _work(self, work: Work, ranks: Ints | None) -> tuple[Ints | slice, Ints]:
         """The classes of `ranks`, and the time that `work` takes on them."""
         time = duration(work, self.symmetry.topology)
+        time = time if self.work_scale == 1 else np.asarray(time * self.work_scale, np.int64)
         return self._classes(ranks), time[self.symmetry.representatives_in(ranks)] if time.ndim else time

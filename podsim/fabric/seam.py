@@ -52,6 +52,14 @@ class Measuring(Protocol):
         """After the run. None if the traffic's routes already said it all."""
 
 
+@runtime_checkable
+class Scaling(Protocol):
+    """Links that can change the size of a run's pieces. Work that shares HBM needs that for its jitter."""
+
+    def scale(self, run: int, factors: Floats) -> None:
+        """Before any member joins: make each piece so many times its size in the traffic."""
+
+
 class Holds(NamedTuple):
     """What held some members' parts in a transfer. Each has an entry for every member, and times are ticks.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
 from podsim.inputs.units import counted, show_time
 from podsim.results.path import CriticalPath
@@ -100,7 +100,7 @@ class _Slowdown:
             record = history.records[index]
             yield history.record_jobs[index], record.links, runs * record.link_bytes
 
-    def _lent(self) -> np.ndarray:
+    def _lent(self) -> Floats:
         """The seconds for which each link held up the job's own critical path with others' bytes."""
         path, lent = CriticalPath(self.senders, self.job), np.zeros(len(self.use.wiring))
         for cause, seconds in zip(path.causes, path.seconds.tolist(), strict=True):

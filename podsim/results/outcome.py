@@ -23,6 +23,7 @@ from podsim.results.operations import operation_rows
 from podsim.results.path import CriticalPath
 from podsim.results.report import Report
 from podsim.results.senders import Senders
+from podsim.results.stragglers import straggler_figures, straggler_sentences
 from podsim.results.tables import Table
 from podsim.results.trust import trust
 from podsim.simulation.history import SECTION, History, Record
@@ -83,7 +84,7 @@ class Outcome:
     def explanation(self) -> list[str]:
         """The sentences that open the report: what limits this run, and by how much."""
         limits = Explanation(self.path, self.senders).sentences(float(self.activity.compute.max()))
-        return limits + job_sentences(self.senders)
+        return limits + job_sentences(self.senders) + straggler_sentences(self.history)
 
     @cached_property
     def critical_path(self) -> pd.DataFrame:
@@ -216,6 +217,7 @@ class Outcome:
             "chips": self.topology.chips,
             "time_s": self.time,
             "bound_s": self.bound,
+            **straggler_figures(self.history),
             "tolerance": self.history.tolerance,
             "compute_s": float(activity.compute.max()),
             "exposed_communication_s": float(activity.exposed().max()),

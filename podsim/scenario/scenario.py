@@ -14,9 +14,11 @@ from podsim.network import Topology
 from podsim.network.placement import Placement
 from podsim.network.ranks import check_distinct
 from podsim.scenario.generators import scripted
+from podsim.scenario.jitter import JitterSpec
 from podsim.scenario.jobs import Job, lower_jobs
 from podsim.scenario.link_model import LinkModelSpec
 from podsim.scenario.topology import TopologySpec
+from podsim.simulation.jitter import Jitter
 from podsim.simulation.runner import Script, Scripts
 from podsim.steps.axes import AxesSpec, place_axes
 from podsim.steps.base import Chips, ranks_of
@@ -47,6 +49,7 @@ class Scenario(Model):
     axes: AxesSpec = Field(default_factory=dict)
     order: Chips | None = None
     seed: Whole = 0
+    jitter: JitterSpec | None = Field(None, description="Random variation in how long work takes.")
     link_model: LinkModelSpec = Field(default="flow", validate_default=True)
     program: ProgramSpec | None = None
     programs: tuple[OwnProgram, ...] = ()
@@ -69,6 +72,10 @@ class Scenario(Model):
     def model(self) -> LinkModel:
         model: LinkModel = next(iter(self.link_model.values()))
         return model
+
+    @property
+    def seeded_jitter(self) -> Jitter | None:
+        return Jitter(self.jitter.compute, self.seed) if self.jitter and self.jitter.compute else None
 
     def exactly(self) -> Self:
         """The same with a tolerance of 0."""

@@ -1,54 +1,76 @@
-"""The further runs that a run is held against: each job with the pod to itself."""
+"""A run, and the further runs that it is held against: each job alone, and the whole with no jitter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from podsim.arrays import Bools
+from podsim.arrays import Bools, Ints
+from podsim.collectives.patterns import Patterns
 from podsim.fabric import LinkModel
+from podsim.inputs.errors import InputError
 from podsim.network import Topology
-from podsim.program import Section
+from podsim.program import Section, Work, walk
 from podsim.program.nodes import JOB
 from podsim.simulation.history import History, JobRun
-from podsim.simulation.runner import Scripts
+from podsim.simulation.jitter import Jitter
+from podsim.simulation.runner import Scripts, simulate
 
 
-def with_jobs(
-    history: History,
-    jobs: Sequence[Section],
-    topology: Topology,
+def with_baselines(
+    patterns: Patterns,
+    scripts: Scripts,
     model: LinkModel,
-    simulate: Callable[[Scripts], History],
+    on_progress: Callable[[float], None] | None,
+    shortcuts: bool,
+    jitter: Jitter | None,
 ) -> History:
-    """`history`, with the time of each of its `jobs` beside the others and alone."""
-    records = {
-        record.name: index
-        for index, record in enumerate(history.records)
-        if record.kind == JOB and record.section is None
-    }
-    spans = {span.record: span for span in history.spans}
-    runs = []
-    for job in jobs:
-        span = spans[records[job.name]]
-        start, end = int(span.starts.min()), int(span.ends.max())
-        runs.append(JobRun(span.record, span.chips, start, end, alone=end - start))
-    history = replace(history, jobs=runs)
-    # Packets may steer round another job, so there it proves nothing that two have no link in common.
-    meets = _meets_others(history, topology) | (not model.allows_shortcuts and len(jobs) > 1)
-    for index in np.flatnonzero(meets).tolist():
-        runs[index] = runs[index]._replace(
-            alone=simulate(Scripts((jobs[index],), {})).time - runs[index].start
+    """As `simulate`, with the history's `jobs` and `time_without_jitter` filled in."""
+    if jitter and not _may_work(scripts):
+        raise InputError(
+            "the program has only transfers, and jitter changes only work; remove this", "jitter"
+        )
+    program = scripts.common if isinstance(scripts.common, tuple) else ()
+    jobs = [node for node in program if isinstance(node, Section) and node.kind == JOB]
+    history = simulate(patterns, scripts, model, on_progress, shortcuts, jitter)
+    history = replace(history, jobs=_job_runs(history, jobs))
+    if len(jobs) > 1:
+        # Packets may steer round another job, so there it proves nothing that two have no link in common.
+        for index in np.flatnonzero(_meets_others(history, patterns.topology) | model.has_packets).tolist():
+            alone = simulate(patterns, Scripts((jobs[index],), {}), model, None, shortcuts, jitter)
+            history.jobs[index] = history.jobs[index]._replace(alone=alone.time - history.jobs[index].start)
+    if jitter:
+        history = replace(
+            history, time_without_jitter=simulate(patterns, scripts, model, None, shortcuts).time
         )
     return history
 
 
+def _may_work(scripts: Scripts) -> bool:
+    distinct = {id(script): script for script in (scripts.common, *scripts.own.values())}.values()
+    return any(
+        callable(script) or any(isinstance(op, Work) for op, *_ in walk(script)) for script in distinct
+    )
+
+
+def _job_runs(history: History, jobs: list[Section]) -> list[JobRun]:
+    """Each is taken to be as fast as it would be alone."""
+    spans = {
+        record.name: span
+        for span in (history.spans if jobs else ())
+        if (record := history.records[span.record]).kind == JOB and record.section is None
+    }
+    runs = []
+    for span in (spans[job.name] for job in jobs):
+        start, end = int(span.starts.min()), int(span.ends.max())
+        runs.append(JobRun(span.record, span.chips, start, end, alone=end - start))
+    return runs
+
+
 def _meets_others(history: History, topology: Topology) -> Bools:
     """Whether each job uses a link or a host that another uses too."""
-    if len(history.jobs) == 1:
-        return np.zeros(1, bool)
     links = len(topology.wiring)
-    used: list[dict[int, np.ndarray]] = [{} for _ in history.jobs]
+    used: list[dict[int, Ints]] = [{} for _ in history.jobs]
     for record, job in zip(history.records, history.record_jobs, strict=True):
         assert job is not None
         resources = links + topology.hosts[history.jobs[job].chips] if record.unit == "host" else record.links

@@ -242,6 +242,8 @@ class History:
     tolerance: float | None = 0.0
     """That to which its dense exchanges were simulated: 0 if it is exact, and None if that was not kept."""
     jobs: list[JobRun] = field(default_factory=list)
+    time_without_jitter: int | None = None
+    """None if the run has no jitter."""
 
     @cached_property
     def record_jobs(self) -> list[int | None]:

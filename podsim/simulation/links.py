@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from podsim.arrays import NONE, starts_of
+from podsim.arrays import NONE, Floats, starts_of
 from podsim.clock import MAX_SECONDS, NEVER, TICKS
 from podsim.fabric import Fabric
-from podsim.fabric.seam import Explaining, Holds
+from podsim.fabric.seam import Explaining, Holds, Scaling
 from podsim.fabric.usage import Usage
+from podsim.inputs.errors import InputError
 from podsim.simulation.binding import Binding, RoutedTransfer
 from podsim.simulation.events import Clock, Process, Signal
 from podsim.simulation.history import HoldTable
@@ -127,7 +128,15 @@ class Links:
             traffic, demand = running.routed.traffic, running.routed.demand
             running.number = self.fabric.open(traffic, demand.least_time if demand else 0)
             self.numbered[running.number] = running
+            if (factors := running.entry.factors) is not None:
+                self._scale(running.number, factors[running.routed.ranks])
         return running.number
+
+    def _scale(self, number: int, factors: Floats) -> None:
+        """A kernel is one piece on each chip. Jitter scales its bytes, so it asks the same rate of HBM."""
+        if not isinstance(self.fabric, Scaling):
+            raise InputError("this link model cannot scale work that shares HBM; use `flow`", "jitter")
+        self.fabric.scale(number, factors)
 
     def _release(self, finished: list[tuple[int, int]]) -> None:
         # In the order in which the operations began, as the fabric's numbers are reused in no set order.

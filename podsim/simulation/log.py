@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Floats, Ints
 from podsim.collectives.pattern import Pattern
 from podsim.cost.bounds import launch_of
 from podsim.program import Operation, Section, Transfer, Work
@@ -16,7 +16,10 @@ from podsim.program.transfers import GroupTransfer
 from podsim.simulation.binding import Binding
 from podsim.simulation.branches import Branches
 from podsim.simulation.history import LINKS, SECTION, Arrays, Lazy, Record, Sent, Span
+from podsim.simulation.jitter import Draws
 from podsim.simulation.sent import sent_by
+
+_NO_TICKS = np.zeros((), np.int64)
 
 
 class Scope(NamedTuple):
@@ -29,12 +32,16 @@ class Scope(NamedTuple):
 class Entry:
     """One run of an operation, while some chip has yet to finish it."""
 
-    __slots__ = ("ends", "index", "op", "starts", "tally")
+    __slots__ = ("ends", "factors", "index", "op", "starts", "tally", "ticks")
 
     def __init__(self, op: Operation, tally: Tally, index: int) -> None:
         self.op, self.tally, self.index = op, tally, index
         self.starts: dict[int, int] = {}
         self.ends: dict[int, int] = {}
+        self.ticks = _NO_TICKS
+        """How long this run of some work takes alone: one number, or one for each rank."""
+        self.factors: Floats | None = None
+        """Each rank's jitter, which is part of `ticks`."""
 
 
 class Tally:
@@ -51,8 +58,8 @@ class Tally:
 class Log:
     """Only the symmetry's representatives run, but spans are written for all the chips."""
 
-    def __init__(self, binding: Binding, branches: Branches) -> None:
-        self.branches = branches
+    def __init__(self, binding: Binding, branches: Branches, draws: Draws | None) -> None:
+        self.branches, self.draws = branches, draws
         self.binding, self.symmetry = binding, binding.symmetry
         self.shared: dict[tuple[Pattern, float], dict[str, Any]] = {}
         self.sent: list[Sent] = []
@@ -91,6 +98,10 @@ class Log:
 
     def _open(self, op: Operation, tally: Tally, scope: Scope) -> None:
         entry = Entry(op, tally, self.count)
+        if isinstance(op, Work):
+            entry.ticks = self.binding.duration(op)
+            if self.draws:
+                entry.factors, entry.ticks = self.draws.next(op, entry.ticks)
         self.open[entry.index] = entry
         tally.runs.append(entry)
         for spans in scope.rounds:
@@ -108,7 +119,7 @@ class Log:
                 span.which = np.searchsorted(sorted(entry.ends), symmetry.representative[span.chips])
         self.spans[entry.index] = span
         del self.open[entry.index]
-        entry.starts, entry.ends = {}, {}
+        entry.starts, entry.ends, entry.ticks, entry.factors = {}, {}, _NO_TICKS, None
 
     def _record(self, op: Operation, section: int | None) -> Record:
         record = partial(Record, op.name, op.kind, section=section, note=op.note, arrays=Arrays(op.arrays))

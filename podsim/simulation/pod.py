@@ -15,6 +15,7 @@ from podsim.simulation.binding import Binding
 from podsim.simulation.branches import Branches
 from podsim.simulation.departures import Departures
 from podsim.simulation.events import Clock
+from podsim.simulation.jitter import Draws
 from podsim.simulation.links import Links
 from podsim.simulation.log import Log, Scope
 from podsim.simulation.loops.copying import Loops
@@ -26,12 +27,14 @@ T = TypeVar("T")
 class Pod:
     """It has a process for each of the symmetry's representatives."""
 
-    def __init__(self, binding: Binding, branches: Branches, on_progress: Callable[[int], None]) -> None:
+    def __init__(
+        self, binding: Binding, branches: Branches, draws: Draws | None, on_progress: Callable[[int], None]
+    ) -> None:
         self.binding, self.symmetry = binding, binding.symmetry
         self.launch = cache(partial(launch_of, topology=binding.topology))
         self.env = Clock(on_progress)
         self.never = self.env.event()
-        self.log = Log(binding, branches)
+        self.log = Log(binding, branches, draws)
         self.links = Links(self.env, self.log, binding)
         self.departures = Departures(self.links)
         self.units = Units(self.env, self.log, binding, self.links)

@@ -25,6 +25,7 @@ from podsim.simulation.chips import Forks, RunningChip
 from podsim.simulation.events import Process
 from podsim.simulation.findings import with_findings
 from podsim.simulation.history import History, Span
+from podsim.simulation.jitter import Draws, Jitter
 from podsim.simulation.log import Scope
 from podsim.simulation.loops.unfolding import unfold_links, unfold_rows
 from podsim.simulation.pod import Pod
@@ -52,16 +53,18 @@ def simulate(
     model: LinkModel,
     on_progress: Callable[[float], None] | None = None,
     shortcuts: bool = True,
+    jitter: Jitter | None = None,
 ) -> History:
     """Run `scripts` on the network of `patterns`. `on_progress` is told the share done, if that is known.
 
-    With `shortcuts`, what must repeat exactly is simulated once.
+    With `shortcuts`, what must repeat exactly is simulated once. With `jitter`, nothing repeats.
     """
     distinct = {id(script): script for script in (scripts.common, *scripts.own.values())}.values()
     programs = [script for script in distinct if isinstance(script, tuple)]
     visits = [visit for program in programs for visit in walk(program)]
     _check_size(visits)
     shared = programs[0] if programs and not scripts.own else None
+    shortcuts, draws = shortcuts and not jitter, jitter and Draws(jitter, visits, patterns.topology.chips)
     can_fold = model.allows_shortcuts and shared is not None
     binding = Binding(
         patterns, model, visits if len(programs) == len(distinct) else None, can_fold, shortcuts
@@ -76,8 +79,12 @@ def simulate(
         if on_progress and chain:
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
-    with _rare_collections(), closing(Pod(binding, branches_of(programs), report)) as pod:
+    with _rare_collections(), closing(Pod(binding, branches_of(programs), draws, report)) as pod:
         _run(pod, scripts, forks=() if can_fold and shortcuts else None)
+        if draws:
+            bounds = Bounds(binding.symmetry, binding.demand, draws.least)
+            busiest = max((int(ticks.max()) for ticks in draws.unit_ticks.values()), default=0)
+            chain = max(bounds.longest_chain(shared), busiest) if shared else 0
         return _history(pod, bounds, chain)
 
 

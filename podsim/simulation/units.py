@@ -48,7 +48,7 @@ class Units:
             signal = self.links.join(entry, routed, routed.member_of[rank], start)
             signal.callbacks.append(partial(self._start_waiting, unit))
             return signal
-        ticks = self.binding.duration(work)
+        ticks = entry.ticks
         end = self.free_at[unit] = start + ticks.item(rank if ticks.ndim else 0)
         self.log.end(entry, rank, end)
         return self.env.alarm(end)

@@ -15,6 +15,7 @@ from podsim.inputs.registry import using
 from podsim.inputs.signals import unwinding_on_termination
 from podsim.result import Result
 from podsim.results.operations import operation_totals
+from podsim.results.stragglers import straggler_figures
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep_code import Point
 from podsim.studies.sweep_pools import POLL_SECONDS, LocalPool, Pool, dask_pool
@@ -102,7 +103,8 @@ def _failure(error: BaseException) -> Figures:
 def _figures(result: Result) -> Figures:
     """The run's totals and, if it is one operation or one step of a workload, that one's own figures."""
     totals = result.totals()
-    figures = {key: totals[key] for key in TOTALS}
+    figures = {key: totals[key] for key in TOTALS} | straggler_figures(result.history)
+    figures |= {f"{job['name']}_slowdown": job["slowdown"] for job in totals.get("jobs", ())}
     outermost = [row for row in operation_totals(result.history) if row["section"] is None]
     if len(outermost) == 1:
         own = {key: value for key, value in outermost[0].items() if isinstance(value, int | float)}

@@ -90,7 +90,7 @@ def test_the_halves_of_a_mesh_do_not_meet():
         ({"pipeline": 2, "tensor": 4}, TRAINING),
         ({}, {"prefill": LLAMA | {"prompt_length": 512}}),
         ({"data": 2, "tensor": -1}, {"decode": LLAMA | {"context_length": 512}}),
-        ({}, {"embedding": {"batch": 1024, "tables": [TABLE]}}),
+        ({}, {"embedding": {"batch": 1024, "tables": [TABLE], "placement": "tensorcore"}}),
         ({"a": "y", "b": "x"}, {"all_gather": {"size": "8 MB", "over": "a"}}),
         ({}, {"permute": {"size": "8 MB", "over": "y"}}),
     ],

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Floats, Ints
 from podsim.compiled import Table
 from podsim.fabric.recording import Recorder
 from podsim.fabric.stages.moving import set_joins
@@ -59,6 +59,10 @@ class StagedFabric(ABC):
             self.tables.pieces["rank"][at.pieces : self.filled.pieces] = np.arange(len(traffic.pieces.sizes))
         self.run_of_member += [at.runs] * len(traffic.chips)
         return at.runs
+
+    def scale(self, run: int, factors: Floats) -> None:
+        sizes = self.traffic[run].pieces.sizes * factors
+        self.tables.pieces["bytes"][self.rows[run].pieces :][: len(sizes)] = sizes
 
     def join(self, run: int, members: list[int], time: int) -> None:
         timers = self.tables.members["timer"][np.add(members, self.rows[run].members)]
