@@ -60,6 +60,34 @@ class Scaling(Protocol):
         """Before any member joins: make each piece so many times its size in the traffic."""
 
 
+class TaskRunner(Protocol):
+    """Tasks that start each other. Each is a delay, after which it may have a member join a run."""
+
+    def add(self, count: int, earlier: Ints, later: Ints) -> int:
+        """Add tasks, and return the first's number. Counted from that, `later[i]` follows `earlier[i]`."""
+
+    def reset(self, first: int, delays: Ints) -> None:
+        """Make the tasks from `first` on ready to run, or to run again."""
+
+    def attach(self, tasks: Ints, run: int) -> None:
+        """Give each member of an open run a task, which ends when that finishes. `advance` omits them."""
+
+    def begin(self, tasks: list[int], time: int) -> None:
+        """End tasks that follow none."""
+
+    def take_exits(self) -> list[tuple[int, int]]:
+        """The tasks with no followers whose ends have become known, with those. `advance` stops for them."""
+
+    def times(self, first: int, count: int) -> tuple[Ints, Ints]:
+        """When some tasks started and ended."""
+
+
+class RunningTasks(Protocol):
+    """The links of a model that `runs_tasks`."""
+
+    def task_runner(self) -> TaskRunner: ...
+
+
 class Holds(NamedTuple):
     """What held some members' parts in a transfer. Each has an entry for every member, and times are ticks.
 
@@ -95,6 +123,9 @@ class LinkModel(Model):
 
     has_packets: ClassVar[bool] = False
     """Whether it can carry a `Stream`, and route adaptively."""
+
+    runs_tasks: ClassVar[bool] = False
+    """Whether its links offer a `TaskRunner`. That makes a run of many chips quicker, to the same result."""
 
     def check_size(self, link_bytes: Iterable[int]) -> None:
         """Refuse a run that is too large. For each transfer, this yields its bytes summed over the links."""

@@ -8,6 +8,7 @@ import simpy
 
 from podsim.clock import ticks
 from podsim.program import Barrier, Graph, Parallel, Program, Repeat, Section, Transfer, Work
+from podsim.simulation.blocks import BasicBlock
 from podsim.simulation.events import Process, Signal
 from podsim.simulation.log import Scope
 from podsim.simulation.loops.copying import SoloLoop
@@ -33,6 +34,8 @@ class RunningChip:
                 yield pod.units.work(node, rank, scope)
             elif isinstance(node, Transfer):
                 yield pod.transfer(node, rank, scope)
+            elif type(node) is BasicBlock:
+                yield pod.blocks.enter(node, rank, scope)
             elif type(node) is Parallel:
                 yield from self._fork(pod.branches(node, rank), scope, forks)
             elif type(node) is Barrier:

@@ -154,7 +154,7 @@ class Hold(NamedTuple):
 
 
 class HoldTable(NamedTuple):
-    """A `Hold` for each simulated chip in each span."""
+    """A `Hold` for each simulated chip in each transfer, and in each piece of work that HBM held."""
 
     keys: Ints
     """The span times the number of chips, plus the rank. They are in order."""

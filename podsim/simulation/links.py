@@ -1,7 +1,7 @@
 """The SimPy process that drives the link model."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from podsim.fabric import Fabric
 from podsim.fabric.seam import Explaining, Holds, Scaling
 from podsim.fabric.usage import Usage
 from podsim.inputs.errors import InputError
+from podsim.program import Transfer
 from podsim.simulation.binding import Binding, RoutedTransfer
 from podsim.simulation.events import Clock, Process, Signal
 from podsim.simulation.history import HoldTable
@@ -50,6 +51,8 @@ class Links:
         self.joining: dict[tuple[Running, int], list[int]] = defaultdict(list)
         self.driving = False
         self.closed: list[Running] = []
+        self.on_turn: Callable[[], bool] = lambda: False
+        """Called before the fabric advances. It says whether it has given SimPy new events."""
 
     @cached_property
     def fabric(self) -> Fabric:
@@ -64,14 +67,18 @@ class Links:
         running = self.running.get(entry)
         if running is None:
             running = self.running[entry] = Running(entry, routed, len(routed.ranks), twins)
-        if not self.driving:
-            self.driving = True
-            self.env.process(self._drive())
+        self.wake()
         if time < self.env.now:
             running.waited[member], time = self.env.now - time, self.env.now
         self.joining[running, time].append(member)
         signal = running.signals[member] = Signal(self.env)
         return signal
+
+    def wake(self) -> None:
+        """The fabric has something new to do."""
+        if not self.driving:
+            self.driving = True
+            self.env.process(self._drive())
 
     def usage(self) -> Usage:
         return self.fabric.usage() if "fabric" in vars(self) else Usage.idle()
@@ -80,23 +87,29 @@ class Links:
         if not (self.closed and isinstance(self.fabric, Explaining)):
             return None
         holds, symmetry = self.fabric.holds(), self.binding.symmetry
-        ranks = np.concatenate([run.routed.ranks for run in self.closed])
+        ranks = np.concatenate([run.routed.ranks for run in self.closed], dtype=np.int32, casting="unsafe")
         counts = np.array([len(run.routed.ranks) for run in self.closed])
-        firsts, waited, is_last = starts_of(counts)[:-1], np.zeros(len(ranks)), np.ones(len(ranks), bool)
+        firsts, waited = starts_of(counts)[:-1], np.zeros(len(ranks))
+        # Most rows are kernels', and a kernel's says nothing unless HBM held it.
+        is_transfer = np.repeat([isinstance(run.entry.op, Transfer) for run in self.closed], counts)
+        is_kept = is_transfer | (holds.on_hbm > holds.on_chips)
         for first, run in zip(firsts.tolist(), self.closed, strict=True):
             for member, ticks in run.waited.items():
                 waited[first + member] = ticks
             for member in run.early:
-                is_last[first + member] = False
-        leaders = firsts.repeat(counts) + holds.leader
+                is_kept[first + member] = False
+        rows, spans = np.flatnonzero(is_kept), np.array([run.entry.index for run in self.closed])
+        keys = spans.repeat(counts)[rows] * symmetry.topology.chips + ranks[rows]
+        rows = rows[keys.argsort(kind="stable")]
+        keys.sort()
+        holds = Holds._make(column[rows] for column in holds)
+        leaders = firsts[firsts.searchsorted(rows, "right") - 1] + holds.leader
         holds = holds._replace(
-            leader=ranks[leaders].astype(np.int32),
+            leader=ranks[leaders],
             link=np.where(holds.link == NONE, NONE, symmetry.links[holds.link]).astype(np.int32),
             on_links=(holds.on_links + waited[leaders]).astype(holds.on_links.dtype),
         )
-        keys = np.repeat([run.entry.index for run in self.closed], counts) * symmetry.topology.chips + ranks
-        order = np.flatnonzero(is_last)[np.argsort(keys[is_last], kind="stable")]
-        return HoldTable(keys[order], Holds._make(column[order] for column in holds), symmetry.representative)
+        return HoldTable(keys, holds, symmetry.representative)
 
     @property
     def tolerance(self) -> float:
@@ -110,8 +123,10 @@ class Links:
             while env.peek() == env.now:
                 yield env.timeout(0)
             for (running, time), members in self.joining.items():
-                fabric.join(self._number(running), members, time)
+                fabric.join(self.number(running), members, time)
             self.joining.clear()
+            if self.on_turn():
+                continue
 
             # Stopping just past the limit on time has it reported, long before the ticks overflow.
             until = int(min(env.peek(), (MAX_SECONDS + 1) * TICKS))
@@ -122,7 +137,7 @@ class Links:
             self._release(finished)
         self.driving = False
 
-    def _number(self, running: Running) -> int:
+    def number(self, running: Running) -> int:
         """Its number in the fabric, where it is opened when its first members join."""
         if running.number is None:
             traffic, demand = running.routed.traffic, running.routed.demand
@@ -131,6 +146,13 @@ class Links:
             if (factors := running.entry.factors) is not None:
                 self._scale(running.number, factors[running.routed.ranks])
         return running.number
+
+    def close(self, running: Running) -> None:
+        """All its members have finished."""
+        number = self.number(running)
+        self.fabric.close(number)
+        self.closed.append(running)
+        del self.numbered[number]
 
     def _scale(self, number: int, factors: Floats) -> None:
         """A kernel is one piece on each chip. Jitter scales its bytes, so it asks the same rate of HBM."""
@@ -150,8 +172,7 @@ class Links:
                 running.early.add(member)
             running.unfinished -= 1
             if not running.unfinished:
-                self.fabric.close(number)
-                self.closed.append(running)
-                del self.numbered[number], self.running[running.entry]
+                self.close(running)
+                del self.running[running.entry]
             running.signals.pop(member).fire()
         self.env.report(self.env.now)

@@ -71,16 +71,11 @@ class Log:
 
     def begin(self, op: Operation, rank: int, time: int, scope: Scope) -> Entry:
         """Note that a chip starts `op`. Its k-th start belongs to the same run as the other chips' k-th."""
-        tally = self.tallies.get(op)
-        if tally is None:
-            tally = self.tallies[op] = Tally(
-                len(self.records), len(self.symmetry.representatives_in(op.chips))
-            )
-            self.records.append(self._record(op, scope.sections[-1].tally.record if scope.sections else None))
+        tally = self.tallies.get(op) or self._tally(op, scope)
         run = tally.begun[rank]
         tally.begun[rank] = run + 1
         if run == len(tally.runs):
-            self._open(op, tally, scope)
+            tally.runs.append(self._open(op, tally, scope))
         entry = tally.runs[run]
         entry.starts[rank] = time
         return entry
@@ -90,33 +85,48 @@ class Log:
         if len(entry.ends) == entry.tally.processes:
             self._close(entry)
 
+    def begin_all(self, op: Operation, scope: Scope) -> Entry:
+        """Note a run of `op` whose times will be given for all its chips at once."""
+        return self._open(op, self.tallies.get(op) or self._tally(op, scope), scope)
+
+    def end_all(self, entry: Entry, ranks: Ints, starts: Ints, ends: Ints) -> None:
+        """`ranks` are its simulated chips, in order."""
+        self._write(entry, ranks, _shortened(starts), _shortened(ends))
+
     def finish(self) -> list[Span]:
         """All the spans, in the order in which they began. Those that only some chips ran close now."""
         for entry in list(self.open.values()):
             self._close(entry)
         return [self.spans[index] for index in range(self.count)]
 
-    def _open(self, op: Operation, tally: Tally, scope: Scope) -> None:
+    def _tally(self, op: Operation, scope: Scope) -> Tally:
+        tally = self.tallies[op] = Tally(len(self.records), len(self.symmetry.representatives_in(op.chips)))
+        self.records.append(self._record(op, scope.sections[-1].tally.record if scope.sections else None))
+        return tally
+
+    def _open(self, op: Operation, tally: Tally, scope: Scope) -> Entry:
         entry = Entry(op, tally, self.count)
         if isinstance(op, Work):
             entry.ticks = self.binding.duration(op)
             if self.draws:
                 entry.factors, entry.ticks = self.draws.next(op, entry.ticks)
         self.open[entry.index] = entry
-        tally.runs.append(entry)
         for spans in scope.rounds:
             spans.append(entry.index)
         self.count += 1
+        return entry
 
     def _close(self, entry: Entry) -> None:
-        symmetry = self.symmetry
-        span = Span(entry.tally.record, None, _by_rank(entry.starts), _by_rank(entry.ends))
-        if len(entry.ends) < len(symmetry.chips):
-            span.chips = np.sort(list(entry.ends) if symmetry.copies == 1 else np.asarray(entry.op.chips))
+        self._write(entry, sorted(entry.ends), _by_rank(entry.starts), _by_rank(entry.ends))
+
+    def _write(self, entry: Entry, ranks: Ints | list[int], starts: Ints, ends: Ints) -> None:
+        symmetry, span = self.symmetry, Span(entry.tally.record, None, starts, ends)
+        if len(ranks) < len(symmetry.chips):
+            span.chips = np.asarray(ranks) if symmetry.copies == 1 else np.sort(np.asarray(entry.op.chips))
         if symmetry.copies > 1 and len(span.starts) + len(span.ends) > 2:
             span.which = symmetry.chip_classes
             if span.chips is not None:
-                span.which = np.searchsorted(sorted(entry.ends), symmetry.representative[span.chips])
+                span.which = np.searchsorted(ranks, symmetry.representative[span.chips])
         self.spans[entry.index] = span
         del self.open[entry.index]
         entry.starts, entry.ends, entry.ticks, entry.factors = {}, {}, _NO_TICKS, None
@@ -151,6 +161,11 @@ class Log:
                 }
                 self.sent.append(sent_by(pattern, routed.traffic))
         return self.shared[key]
+
+
+def _shortened(times: Ints) -> Ints:
+    """A copy, which holds a single time if all agree."""
+    return (times[:1] if (times == times[0]).all() else times).copy()
 
 
 def _by_rank(times: dict[int, int]) -> Ints:

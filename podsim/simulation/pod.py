@@ -12,6 +12,8 @@ from podsim.cost.bounds import launch_of
 from podsim.network.symmetry import Symmetry
 from podsim.program import Barrier, Node, Parallel, Program, Transfer, chips_of
 from podsim.simulation.binding import Binding
+from podsim.simulation.block_runs import BlockRuns
+from podsim.simulation.blocks import BasicBlock, find_blocks
 from podsim.simulation.branches import Branches
 from podsim.simulation.departures import Departures
 from podsim.simulation.events import Clock
@@ -40,13 +42,19 @@ class Pod:
         self.units = Units(self.env, self.log, binding, self.links)
         self.loops = Loops(self.env, self.log)
         self.meetings: dict[Barrier, tuple[int, simpy.Event]] = {}
-        self.programs: dict[int, Shares[Node]] = {}
+        self.blocks = BlockRuns(self.links)
+        self.programs: dict[int, Shares[Node | BasicBlock]] = {}
         self.parallels: dict[Parallel, Shares[Program]] = {}
+
+    def use_blocks(self, program: Program) -> None:
+        """Leave what it can of `program`, which all the chips run, to the link model."""
+        for key, nodes in find_blocks(program, self.binding, self.departures.queues).items():
+            self.programs[key] = Shares(nodes, [node.chips for node in nodes], self.symmetry)
 
     def close(self) -> None:
         """Its processes refer back to it, so they would hold their memory until a collection."""
         self.never.callbacks.clear()
-        for part in (self.links, self.loops, self):
+        for part in (self.links, self.blocks, self.loops, self):
             vars(part).clear()
 
     def transfer(self, transfer: Transfer, rank: int, scope: Scope) -> simpy.Event:
@@ -71,7 +79,7 @@ class Pod:
         self.meetings[barrier] = absent - 1, event
         return event
 
-    def share(self, program: Program, rank: int) -> Sequence[Node]:
+    def share(self, program: Program, rank: int) -> Sequence[Node | BasicBlock]:
         """The nodes of `program` that a chip takes part in."""
         shares = self.programs.get(id(program))
         if shares is None:

@@ -80,6 +80,8 @@ def simulate(
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
     with _rare_collections(), closing(Pod(binding, branches_of(programs), draws, report)) as pod:
+        if shared and model.runs_tasks:
+            pod.use_blocks(shared)
         _run(pod, scripts, forks=() if can_fold and shortcuts else None)
         if draws:
             bounds = Bounds(binding.symmetry, binding.demand, draws.least)

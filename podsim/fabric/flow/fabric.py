@@ -9,11 +9,12 @@ import numpy as np
 
 from podsim.arrays import NONE, Floats
 from podsim.fabric.calendar import Calendar
-from podsim.fabric.flow import engine, packing, tables
+from podsim.fabric.flow import engine, packing, tables, tasks
 from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Holds
 from podsim.fabric.stages.fabric import CHANGES_A_BATCH, StagedFabric
 from podsim.fabric.stages.tables import GROWING, Rows
+from podsim.fabric.tasks import Tasks
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Traffic
 
@@ -50,6 +51,7 @@ class FlowFabric(StagedFabric):
         grain = 2.0 ** (math.frexp(fastest)[1] - RATE_BITS)
         self.tables = _empty_tables(capacities, len(symmetry.links), grain)
         self.closed_trails = bytearray()
+        self.tasks: Tasks | None = None
         self.new_timers(tables.STEP, 0, 1)
 
     @cached_property
@@ -82,7 +84,14 @@ class FlowFabric(StagedFabric):
         if state["is_step_due"]:
             state["is_step_due"] = False
             self.stepper.take_step(self.tables, self.now)
+        if self.tasks:
+            self.tasks.fit_members()
+            return tasks.advance(self.tables, self.tasks.tables, until)
         return engine.advance(self.tables, until)
+
+    def task_runner(self) -> Tasks:
+        self.tasks = Tasks(self)
+        return self.tasks
 
     def close(self, run: int) -> None:
         super().close(run)
@@ -91,7 +100,7 @@ class FlowFabric(StagedFabric):
 
     def holds(self) -> Holds:
         trails = np.frombuffer(self.closed_trails, tables.TRAIL)
-        return Holds(*(trails[name].copy() for name in Holds._fields))
+        return Holds(*(trails[name] for name in Holds._fields))
 
 
 def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables:
