@@ -41,3 +41,8 @@ def scattered(count: int) -> Ints:
     while math.gcd(stride, count) != 1:
         stride += 1
     return np.arange(count) * stride % count
+
+
+def is_sparse(array: object) -> bool:
+    """Whether it is one of SciPy's sparse arrays. SciPy itself is slow to import."""
+    return hasattr(array, "toarray")

@@ -8,11 +8,13 @@ import numpy as np
 
 from podsim.arrays import Ints, runs_of
 from podsim.collectives.limits import MAX_MESSAGES, MAX_ROUTE_HOPS, check_hops, check_memory, check_messages
+from podsim.collectives.real_chips import Losses
 from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
 from podsim.inputs import progress
 from podsim.network import Loads, Messages, Topology
 from podsim.network.hubs.building import HubBuilder, rings_of
+from podsim.network.message_set import MessageSet
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Pieces, Traffic, connect, members_among
 from podsim.program import Exchange, Matrix
@@ -40,9 +42,10 @@ class AllToAll:
             # Shares differ by a byte at most. Timing all as the largest keeps equal chips exactly in step.
             self.matrix = even_shares(exchange.size, places)
             self.timed = np.broadcast_to(self.matrix[0, -1], self.matrix.shape)
-            # Only a symmetry makes that many messages possible, so they are counted as they are timed.
+            # Past MAX_MESSAGES the run must fold, so round every share up to keep the chips identical.
             if not exchange.size % places or self.members.size * places > MAX_MESSAGES:
                 self.matrix = self.timed
+        self.messages = MessageSet(self.members, matrix=self.matrix)
         self._loads: dict[tuple[int, bool], Loads] = {}
 
     def is_kept_by(self, shift: Ints) -> bool:
@@ -69,8 +72,12 @@ class AllToAll:
         chips = members_among(symmetry, self.members.ravel())
         sources, targets, sizes = map(np.concatenate, zip(*self._batches(self.timed, symmetry), strict=True))
         connections = connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets))
-        traffic, crossing = Traffic(chips, connections, Pieces.of_messages(sizes)), self._crossing(symmetry)
-        return crossing.slowed(traffic, symmetry) if crossing else traffic
+        return Traffic(chips, connections, Pieces.of_messages(sizes))
+
+    def losses(self, symmetry: Symmetry) -> Losses:
+        if not loses_between_slices(self.topology):
+            return Losses()
+        return Losses(crossing=Crossing.of(self.topology, self._link_loads(symmetry)))
 
     def is_dense(self, symmetry: Symmetry) -> bool:
         instants = count = self._count(symmetry)
@@ -87,24 +94,19 @@ class AllToAll:
     def dense_traffic(self, symmetry: Symmetry) -> Traffic:
         check_messages(count := self._count(symmetry))
         check_hops(count * self._mean_hops)
-        chips, crossing = members_among(symmetry, self.members.ravel()), self._crossing(symmetry)
+        chips, crossing = members_among(symmetry, self.members.ravel()), self.losses(symmetry).crossing
         builder = HubBuilder(symmetry, chips)
         for batch in self._batches(self.timed, symmetry):
             builder.add(crossing.stretched(batch) if crossing else batch)
             check_memory(builder.memory)
         traffic = Traffic.without_pieces(chips, hubs=builder.finish())
-        if crossing:
-            return crossing.delayed(traffic, symmetry)
-        self._loads[symmetry.copies, True] = symmetry.unfolded(builder.loads())
+        if not crossing:  # Otherwise the builder's sizes are not the true ones.
+            self._loads[symmetry.copies, True] = symmetry.unfolded(builder.loads())
         return traffic
 
-    def messages(self, symmetry: Symmetry) -> Iterator[Messages]:
+    def batches(self, symmetry: Symmetry) -> Iterator[Messages]:
         """Those of the representatives, in batches, at their true sizes."""
         return self._batches(self.matrix, symmetry)
-
-    def _crossing(self, symmetry: Symmetry) -> Crossing | None:
-        loses = loses_between_slices(self.topology)
-        return Crossing.of(self.topology, self._link_loads(symmetry)) if loses else None
 
     @cached_property
     def _mean_hops(self) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from podsim.arrays import Floats, Ints, starts_of
 from podsim.clock import TICKS, ticks
 from podsim.collectives.limits import MAX_ROUTE_HOPS, check_hops
+from podsim.collectives.real_chips import Losses
 from podsim.inputs.errors import InputError
 from podsim.network import Loads, Routes, Topology
 from podsim.network.symmetry import Symmetry
@@ -24,7 +25,7 @@ GROWTH = 0.05  # A chip is saturated if its latency grows by this share of the t
 class Injected:
     """See `Pattern` for the methods. In each slot of time, each chip makes a message with one probability."""
 
-    algorithm = ""
+    algorithm, messages = "", None
 
     def __init__(self, topology: Topology, injection: Injection) -> None:
         self.topology, self.injection, self.chips = topology, injection, injection.ranks
@@ -50,6 +51,9 @@ class Injected:
         routes, choices = self._routes
         uses = np.bincount(choices, minlength=len(routes.starts) - 1).repeat(np.diff(routes.starts))
         return lambda: Loads(routes.links, uses * self.injection.size)
+
+    def losses(self, symmetry: Symmetry) -> Losses:
+        return Losses()
 
     def traffic(self, symmetry: Symmetry) -> Traffic:
         starts, slots, targets, _ = self._messages

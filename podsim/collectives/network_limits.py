@@ -27,7 +27,7 @@ class NetworkLimits:
 
         topology = self.topology
         if isinstance(transfer, Exchange) and transfer.matrix is not None:
-            messages = AllToAll(topology, transfer).messages(Symmetry.none(topology))
+            messages = AllToAll(topology, transfer).batches(Symmetry.none(topology))
             seconds = best_possible.for_messages(topology, messages)
         else:
             if (key := (transfer.kind, transfer.groups, transfer.root)) not in self._known:
@@ -41,6 +41,6 @@ class NetworkLimits:
             exchange = AllToAll(topology, transfer)
             symmetry = Symmetry.find(topology.healthy, exchange.is_kept_by, with_hosts=False)
             seconds = max(
-                seconds, symmetry.copies * best_possible.from_distances(topology, exchange.messages(symmetry))
+                seconds, symmetry.copies * best_possible.from_distances(topology, exchange.batches(symmetry))
             )
         return seconds

@@ -4,13 +4,19 @@ from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 from podsim.arrays import Ints
+from podsim.collectives.real_chips import Losses
 from podsim.network import Loads
+from podsim.network.message_set import MessageSet
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Traffic
 
 
 class Pattern(Protocol):
     algorithm: str
+
+    @property
+    def messages(self) -> MessageSet | None:
+        """Who sends what to whom, or None if that is drawn as the run goes."""
 
     def is_kept_by(self, shift: Ints) -> bool:
         """Whether chip `shift[i]` sends what chip i does, to chips that are as far from it."""
@@ -19,7 +25,10 @@ class Pattern(Protocol):
         """A function that finds the exact bytes on every link of the pod. A run may never need them."""
 
     def traffic(self, symmetry: Symmetry) -> Traffic | None:
-        """The routed messages of the symmetry's representatives."""
+        """The routed messages of the symmetry's representatives, as on ideal links."""
+
+    def losses(self, symmetry: Symmetry) -> Losses:
+        """What real chips and hosts add to that."""
 
 
 @runtime_checkable
@@ -35,6 +44,9 @@ class Dense(Protocol):
 
 def routed(pattern: Pattern, symmetry: Symmetry, folding: Symmetry, allows_dense: bool) -> Traffic | None:
     """Being dense follows from the pod's `folding` even with no shortcuts, so those change no answer."""
+    traffic: Traffic | None
     if allows_dense and isinstance(pattern, Dense) and pattern.is_dense(folding):
-        return pattern.dense_traffic(symmetry)
-    return pattern.traffic(symmetry)
+        traffic = pattern.dense_traffic(symmetry)
+    else:
+        traffic = pattern.traffic(symmetry)
+    return traffic and pattern.losses(symmetry).added_to(traffic, symmetry)

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from podsim.collectives.real_chips import Losses
 from podsim.collectives.schedule import Schedule, Stage
 from podsim.collectives.scheduled import Scheduled
 from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
 from podsim.network import Messages, Topology
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
 from podsim.program import Permutation
 
 
@@ -25,9 +25,8 @@ class Permuted(Scheduled):
         super().__init__(topology, chips[None], Schedule([stage]))
         self.crossing = crossing
 
-    def traffic(self, symmetry: Symmetry) -> Traffic:
-        traffic = super().traffic(symmetry)
-        return self.crossing.slowed(traffic, symmetry) if self.crossing else traffic
+    def losses(self, symmetry: Symmetry) -> Losses:
+        return Losses(crossing=self.crossing)
 
 
 def crossing_of(topology: Topology, permutations: Iterable[Permutation]) -> Crossing | None:

@@ -7,40 +7,37 @@ from functools import cached_property
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.clock import ticks
 from podsim.collectives.exchange import AllToAll
 from podsim.collectives.limits import check_relayed
 from podsim.collectives.proof import in_segments
+from podsim.collectives.real_chips import Losses
 from podsim.collectives.replay import replay_stage
 from podsim.collectives.schedule import Schedule, Stage, even_cuts
 from podsim.collectives.scheduled import Scheduled
 from podsim.collectives.shifts import Shifted
 from podsim.cost.crossings import Crossing, loses_between_slices
-from podsim.cost.overheads import crosses_slices
+from podsim.cost.overheads import Overhead, crosses_slices
 from podsim.network import Loads, Topology
+from podsim.network.message_set import MessageSet
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Connections, Traffic
+from podsim.network.traffic import Traffic
 from podsim.program import Exchange
 
 
 class Relayed(Scheduled):
     """Its messages cost what those of a direct all-to-all do and, if there are several stages, `ici.step`."""
 
-    def traffic(self, symmetry: Symmetry) -> Traffic:
-        traffic = super().traffic(symmetry)
-        if not loses_between_slices(self.topology):
-            return traffic
+    def losses(self, symmetry: Symmetry) -> Losses:
+        chip = self.topology.chip
+        step = Overhead(delay=chip.ici.step if chip and chip.ici and len(self.adds) > 1 else 0.0)
+        return Losses(step, step, self._crossing(symmetry) if loses_between_slices(self.topology) else None)
+
+    def _crossing(self, symmetry: Symmetry) -> Crossing | None:
         # A fixed cost follows the bytes of one stage, and not those of all.
         links, sizes = self.loads(symmetry)()
         abroad = crosses_slices(self.topology, *self.members[0, [self.pair_sources, self.pair_targets]])
         stages = np.unique(self.pieces.stages[abroad[self.pair_of_leg[self.pieces.first]]])
-        crossing = Crossing.of(self.topology, Loads(links, -(-sizes // max(1, len(stages)))))
-        return crossing.slowed(traffic, symmetry) if crossing else traffic
-
-    def _slowed(self, plain: Traffic, symmetry: Symmetry, sources: Ints, targets: Ints) -> Connections:
-        chip, connections = self.topology.chip, plain.connections
-        step = chip.ici.step if chip and chip.ici and len(self.adds) > 1 else 0.0
-        return connections._replace(latencies=connections.latencies + ticks(step))
+        return Crossing.of(self.topology, Loads(links, -(-sizes // max(1, len(stages)))))
 
 
 class EvenlyShifted:
@@ -52,6 +49,13 @@ class EvenlyShifted:
         self.ranks = exchange.groups.members[:, stages.grid.ravel()]
         self.share = exchange.even_size // stages.grid.size
         self._parts: dict[Symmetry, Relayed] = {}
+
+    @property
+    def messages(self) -> MessageSet:
+        by_offset = np.zeros(self.stages.grid.size, np.int64)
+        for offsets, sizes in self.round_sizes:
+            by_offset[offsets] += sizes.ravel()
+        return MessageSet(self.ranks, shifts=by_offset.reshape(self.stages.grid.shape))
 
     def is_kept_by(self, shift: Ints) -> bool:
         """If it keeps a direct all-to-all, and moves all the cells of a group alike."""
@@ -67,6 +71,9 @@ class EvenlyShifted:
 
     def traffic(self, symmetry: Symmetry) -> Traffic:
         return self._part(symmetry).traffic(symmetry)
+
+    def losses(self, symmetry: Symmetry) -> Losses:
+        return self._part(symmetry).losses(symmetry)
 
     def _part(self, symmetry: Symmetry) -> Relayed:
         if symmetry not in self._parts:

@@ -7,30 +7,20 @@ from itertools import pairwise
 import numpy as np
 
 from podsim.arrays import Bools, Ints, runs_of, starts_of
-from podsim.collectives.forecast import expected_rates
 from podsim.collectives.legs import Placed, leg_totals, mark_chips, number_pairs
 from podsim.collectives.limits import check_hops, check_routes
+from podsim.collectives.real_chips import Losses
 from podsim.collectives.schedule import Schedule
 from podsim.cost.loads import link_loads
-from podsim.cost.overheads import (
-    Overhead,
-    between_slices,
-    crosses_slices,
-    spilled_share,
-    with_overheads,
-    within_slice,
-)
-from podsim.cost.ring_rates import link_shares
+from podsim.cost.overheads import Overhead, between_slices, crosses_slices, spilled_share, within_slice
 from podsim.network import Loads, Messages, Topology
+from podsim.network.message_set import MessageSet
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import MOST_HBM_PASSES, Connections, Pieces, Traffic, connect, members_among
+from podsim.network.traffic import MOST_HBM_PASSES, Pieces, Traffic, connect, members_among
 
 
 class Scheduled:
-    """See `Pattern` for the methods. `members` holds ranks, as [group, place].
-
-    Plain messages, which are no collective, have no `algorithm`.
-    """
+    """See `Pattern` for the methods. `members` holds ranks, as [group, place]."""
 
     def __init__(self, topology: Topology, members: Ints, schedule: Schedule, algorithm: str = "") -> None:
         self.topology, self.members, self.algorithm = topology, members, algorithm
@@ -50,6 +40,7 @@ class Scheduled:
         with np.errstate(over="ignore"):  # Hashes overflow on purpose.
             self.pair_of_leg, pairs = number_pairs(self.path, used, self.leg_bytes)
         self.pair_sources, self.pair_targets, self.pair_bytes = pairs
+        self.messages = MessageSet(members, pairs=pairs)
 
     def is_kept_by(self, shift: Ints) -> bool:
         return self.waits is None and bool((self._marks[shift] == self._marks).all())
@@ -85,33 +76,22 @@ class Scheduled:
         chips = members_among(symmetry, self.members.ravel())
         connections = connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets))
         pieces = Pieces(stages, first, steps, sizes.astype(float), legs, len(self.adds))
-        slowed, waits = self._slowed(Traffic(chips, connections, pieces), symmetry, sources, targets), None
+        waits = None
         if self.waits is not None:  # They replace the stages. Each piece is there once for every group.
             pieces = pieces._replace(stages=np.zeros_like(stages), stage_count=1)
             waits = (self.waits[:, :, None] * len(groups) + np.arange(len(groups))).reshape(2, -1)
         return Traffic(
             chips,
-            slowed,
+            connections,
             pieces,
             waits=waits,
             hbm_passes=(1, round(1 + (MOST_HBM_PASSES[1] - 1) * self.adds.mean())),
         )
 
-    def _slowed(self, plain: Traffic, symmetry: Symmetry, sources: Ints, targets: Ints) -> Connections:
-        topology, connections = self.topology, plain.connections
-        if not (topology.chip and self.algorithm):
-            return connections
-        shares = connections.rates / topology.link.bandwidth
-        if self.in_order and (plain.pieces.steps == 1).all():
-            shares = np.minimum(shares, expected_rates(plain, symmetry) / topology.link.bandwidth)
-        elif self.in_order:
-            shares = np.minimum(shares, link_shares(connections.routes) * shares.clip(1))
-        abroad = crosses_slices(topology, sources, targets)
-        return with_overheads(connections, abroad, *self._overheads(), shares)
-
-    def _overheads(self) -> tuple[Overhead, Overhead]:
-        """Those of a connection within a slice, and of one between slices."""
+    def losses(self, symmetry: Symmetry) -> Losses:
         topology = self.topology
+        if not topology.chip:
+            return Losses()
         sources, targets = self.members[:, self.pair_sources], self.members[:, self.pair_targets]
         abroad = crosses_slices(topology, sources, targets)
         near = far = Overhead()
@@ -122,7 +102,7 @@ class Scheduled:
             pairs = np.asarray(abroad.any(axis=0))
             piece = self.pieces.sizes[pairs[self.pair_of_leg[self.pieces.first]]].max(initial=0)
             far = between_slices(topology, sources[abroad], targets[abroad], *self._busy_pairs(pairs), piece)
-        return near, far
+        return Losses(near, far, in_order=self.in_order)
 
     def _busy_pairs(self, pairs: Bools) -> tuple[float, float]:
         """How many of `pairs` bring the busiest chip bytes at a time, and how many bring bytes to add.

@@ -41,8 +41,10 @@ class Crossing:
         return cls(topology, congestion(topology.chip, int(slices)) / dcn.two_way_efficiency, ramps)
 
     def slowed(self, traffic: Traffic, symmetry: Symmetry) -> Traffic:
+        if traffic.hubs:
+            return self._delayed_hubs(traffic, symmetry)
         connections, pieces, routes = traffic.connections, traffic.pieces, traffic.connections.routes
-        abroad = _leaves_slice(symmetry, routes.links[routes.starts[routes.first]])
+        abroad = leaves_slice(symmetry, routes.links[routes.starts[routes.first]])
         delays = abroad * self._delays(traffic, symmetry)[connections.sources]
         return replace(
             traffic,
@@ -51,16 +53,16 @@ class Crossing:
         )
 
     def stretched(self, messages: Messages) -> Messages:
-        """The first half of `slowed`, for messages that will be kept as hubs,"""
+        """For messages that will be kept as hubs, whose sizes `slowed` cannot reach."""
         abroad = crosses_slices(self.topology, messages.sources, messages.targets)
         return messages._replace(sizes=self._stretched(messages.sizes, abroad).astype(np.int64))
 
-    def delayed(self, traffic: Traffic, symmetry: Symmetry) -> Traffic:
-        """and the second. A leg in either stays in its slice, or leads all the way up to the network."""
+    def _delayed_hubs(self, traffic: Traffic, symmetry: Symmetry) -> Traffic:
+        """A leg into a hub either stays in its slice, or leads all the way up to the network."""
         assert traffic.hubs
         hubs, nodes, rows = traffic.hubs.hubs, traffic.hubs.nodes, traffic.hubs.rows.copy()
         first_links = nodes["link"][hubs["node"].repeat(hubs["rows"]) + rows["node"]]
-        abroad = (rows["node"] > 0) & _leaves_slice(symmetry, first_links)
+        abroad = (rows["node"] > 0) & leaves_slice(symmetry, first_links)
         rows["latency"] += abroad * self._delays(traffic, symmetry)[rows["member"]]
         return replace(traffic, hubs=traffic.hubs._replace(rows=rows))
 
@@ -82,5 +84,5 @@ def _by_host(topology: Topology, loads: Loads) -> tuple[Ints, Ints]:
     return sent, received
 
 
-def _leaves_slice(symmetry: Symmetry, link_classes: Ints) -> Bools:
+def leaves_slice(symmetry: Symmetry, link_classes: Ints) -> Bools:
     return ~symmetry.topology.wiring.is_ici[symmetry.links[link_classes]]

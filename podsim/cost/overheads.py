@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Bools, Floats, Ints
+from podsim.arrays import Bools, Ints
 from podsim.chip import Chip
 from podsim.chip.operations import resident_bytes
-from podsim.clock import ticks
 from podsim.network import Topology
 from podsim.network.slices import is_small
-from podsim.network.traffic import Connections
 
 
 class Overhead(NamedTuple):
@@ -71,21 +69,3 @@ def between_slices(
     # Measured reductions show no fixed cost, presumably as hosts cut them into small blocks.
     ramp = 0.0 if added else min(piece * pace, dcn.ramp)
     return Overhead(slowdown * pace / dcn.two_way_efficiency, slowdown * adding, ramp)
-
-
-def with_overheads(
-    connections: Connections, abroad: Bools, near: Overhead, far: Overhead, shares: Floats
-) -> Connections:
-    """Slowed by `far` where they lead `abroad`, to another slice, and by `near` elsewhere.
-
-    `shares` is the share of a healthy link that each route can expect within a slice.
-    """
-    counts = connections.routes.counts
-    abroad = abroad.repeat(counts)
-    # Each of a connection's routes waits while the bytes of all of them are added.
-    adding = np.where(abroad, far.adding, near.adding) * counts.repeat(counts)
-    pace = np.where(abroad, far.sending, near.sending / shares) + adding
-    return connections._replace(
-        rates=connections.rates / np.maximum(1, connections.rates * pace),
-        latencies=connections.latencies + np.where(abroad, ticks(far.delay), ticks(near.delay)),
-    )

@@ -22,7 +22,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.arrays import Ints
+from podsim.arrays import Ints, is_sparse
 from podsim.chip import Chip
 from podsim.export.migrations import migrated
 from podsim.fabric.seam import Holds
@@ -35,7 +35,7 @@ from podsim.inputs.units import show_size
 from podsim.network import Link, Loads, Topology, Torus
 from podsim.network.graph import Edges, GraphNetwork
 from podsim.network.placement import Placement
-from podsim.simulation.history import Arrays, Copied, History, HoldTable, Lazy, Record, Span, is_sparse
+from podsim.simulation.history import Arrays, Copied, History, HoldTable, Lazy, Record, Sent, Span
 
 if TYPE_CHECKING:
     from podsim.results.outcome import Outcome
@@ -169,8 +169,7 @@ def read(path: Path) -> tuple[dict[str, Any], Placement, History]:
         history = _history(index["history"])
         # The compiled routers trust the ranks that they are given.
         if not all(
-            0 <= sent["members"].min() <= sent["members"].max() < placement.topology.chips
-            for sent in history.sent
+            0 <= sent.members.min() <= sent.members.max() < placement.topology.chips for sent in history.sent
         ):
             raise ValueError
         return index["scenario"], placement, history
@@ -241,6 +240,7 @@ def _history(history: dict[str, Any]) -> History:
     built: dict[str, Any] = {
         "records": list(map(_record, history["records"])),
         "spans": [Span(**span) for span in history["spans"]],
+        "sent": [Sent(**sent) for sent in history.get("sent", [])],
         "usage": Usage(**history["usage"]),
         "copied": [[Copied(*stretch) for stretch in own] for own in history["copied"]],
         "holds": history["holds"] and _holds(*history["holds"]),

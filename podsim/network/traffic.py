@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Floats, Ints, starts_of
 from podsim.network.routing import Routes
 from podsim.network.symmetry import Symmetry
 
@@ -106,6 +106,21 @@ class Traffic:
         none = np.empty(0, np.int64)
         connections = Connections(none, none, Routes.of(none, none, none), np.empty(0), none)
         return cls(chips, connections, Pieces.of_messages(none), stream=stream, hubs=hubs)
+
+    @property
+    def latency(self) -> int:
+        """The ticks that it would take if its pieces had no size."""
+        if self.hubs:
+            hubs, _, rows, columns, _ = self.hubs
+            ways_in = np.maximum.reduceat(rows["latency"], hubs["row"])
+            return int((ways_in + np.maximum.reduceat(columns["latency"], hubs["column"])).max())
+        connections, pieces = self.connections, self.pieces
+        if pieces.stage_count == 1 and pieces.steps.max() == 1:
+            return int(connections.latencies.max())
+        so_far = starts_of(connections.latencies[connections.routes.first][pieces.legs])
+        longest = np.zeros(pieces.stage_count, np.int64)
+        np.maximum.at(longest, pieces.stages, so_far[pieces.first + pieces.steps] - so_far[pieces.first])
+        return int(longest.sum())
 
     def scaled(self, factor: float) -> Self:
         """The same messages, timed so that all of them take `factor` times as long."""

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
-from podsim.arrays import Floats
+from podsim.arrays import Floats, is_sparse
 from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.program import Matrix
 from podsim.results.tables import heading
-from podsim.simulation.history import Record, is_sparse
+from podsim.simulation.history import Record
 
 _MOST_CELLS = 512
 

@@ -137,7 +137,7 @@ class Limits:
         if record.sent is None:  # Its latency was not kept.
             on_links = busy.max() + self.use.stalled[link] * TICKS
         else:
-            on_links = run.end - start - self._launch(run) - self.history.sent[record.sent]["latency"]
+            on_links = run.end - start - self._launch(run) - self.history.sent[record.sent].latency
         full_since = run.end - run.shift - int(self._own_ticks(record, link))
         return Hold(leader, link, min(on_links, run.end - start), 0, 0, full_since)
 

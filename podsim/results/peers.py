@@ -4,8 +4,8 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
-from podsim.results.messages import joined
-from podsim.results.pairs import Pairs
+from podsim.network.message_forms import joined
+from podsim.network.message_set import MessageSet
 from podsim.results.rows import Run
 from podsim.results.senders import Senders
 from podsim.simulation.history import Record, Span
@@ -36,13 +36,13 @@ class Peers:
 
     def links(self, record: Record, chip: int) -> Ints:
         if (key := (id(record.loads), chip)) not in self._links:
-            links, pairs = record.links, self._pairs(record)
-            if pairs and not self.senders.obstacle and pairs.count > 1:
-                if not _is_relayed(record, pairs):
-                    own = pairs.of_chip(chip)
+            links, sent = record.links, self._sent(record)
+            if sent and not self.senders.obstacle and sent.count > 1:
+                if not _is_relayed(record, sent):
+                    own = sent.of_chip(chip)
                 else:
                     own = joined(
-                        list(pairs.batches(group=pairs.seat(chip)[0])) if len(pairs.members) > 1 else []
+                        list(sent.batches(group=sent.locate(chip)[0])) if len(sent.members) > 1 else []
                     )
                 if len(own.sizes):
                     routes = self.topology.routes(own.sources, own.targets).in_order()
@@ -52,22 +52,22 @@ class Peers:
 
     def _chips_of(self, span: Span, chip: int) -> Ints:
         record = self.history.records[span.record]
-        if not (pairs := self._pairs(record)):
+        if not (sent := self._sent(record)):
             return np.arange(self.topology.chips) if span.chips is None else span.chips
-        if (key := (id(pairs), chip)) not in self._chips:
-            group, place = pairs.seat(chip)
-            if record.kind in _EVERY_CHIP_NEEDS_ALL or "shifts" in pairs.sent:
-                self._chips[key] = pairs.members[group]
-            elif _is_relayed(record, pairs):
-                self._chips[key] = pairs.members[group, _upstream(pairs, place)]
+        if (key := (id(sent), chip)) not in self._chips:
+            group, place = sent.locate(chip)
+            if record.kind in _EVERY_CHIP_NEEDS_ALL or sent.shifts is not None:
+                self._chips[key] = sent.members[group]
+            elif _is_relayed(record, sent):
+                self._chips[key] = sent.members[group, _upstream(sent, place)]
             else:
-                self._chips[key] = np.union1d(pairs.of_chip(chip).sources, [chip])
+                self._chips[key] = np.union1d(sent.of_chip(chip).sources, [chip])
         return self._chips[key]
 
     def _delays(self, record: Record, chip: int, peers: Ints) -> Floats | int:
         """The latency from each of `peers` to a chip, where they send straight to it."""
-        pairs, others = self._pairs(record), peers != chip
-        if not pairs or _is_relayed(record, pairs) or self.senders.obstacle or len(peers) < 3:
+        sent, others = self._sent(record), peers != chip
+        if not sent or _is_relayed(record, sent) or self.senders.obstacle or len(peers) < 3:
             return 0
         routes = self.topology.routes(peers[others], np.full(others.sum(), chip)).in_order()
         by_route = np.add.reduceat(self.topology.wiring.latency[routes.links], routes.starts[:-1])
@@ -75,20 +75,21 @@ class Peers:
         delays[others] = np.rint(np.maximum.reduceat(by_route, routes.first) * TICKS)
         return delays
 
-    def _pairs(self, record: Record) -> Pairs | None:
-        return None if record.sent is None else self.senders.transfers[record.sent]
+    def _sent(self, record: Record) -> MessageSet | None:
+        return None if record.sent is None else self.history.sent[record.sent]
 
 
-def _is_relayed(record: Record, pairs: Pairs) -> bool:
+def _is_relayed(record: Record, sent: MessageSet) -> bool:
     """Whether it is a collective whose chips pass on what they receive."""
-    return "matrix" not in pairs.sent and "group_size" in record.detail
+    return sent.matrix is None and "group_size" in record.detail
 
 
-def _upstream(pairs: Pairs, place: int) -> Ints:
+def _upstream(sent: MessageSet, place: int) -> Ints:
     """The places from which pieces can be passed on to `place`."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import breadth_first_order
 
-    (sources, targets, _), places = pairs.sent["pairs"], pairs.members.shape[1]
+    assert sent.pairs is not None
+    (sources, targets, _), places = sent.pairs, sent.members.shape[1]
     backwards = csr_array((np.ones(len(sources)), (targets, sources)), (places, places))
     return np.asarray(breadth_first_order(backwards, place, return_predecessors=False))

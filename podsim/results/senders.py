@@ -9,9 +9,10 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
 from podsim.network import Messages
+from podsim.network.message_forms import joined
+from podsim.network.message_set import MessageSet
 from podsim.results.links import LinkUse
-from podsim.results.messages import joined
-from podsim.results.pairs import Pairs
+from podsim.results.routed import messages_over
 
 MOST_ROUTED = 200_000_000
 QUICK = 2_000_000  # Routing this many takes under a second.
@@ -46,7 +47,6 @@ class Crossings(NamedTuple):
 class Senders:
     def __init__(self, use: LinkUse) -> None:
         self.use, self.history, self.topology = use, use.history, use.topology
-        self.transfers = [Pairs(use.topology, sent) for sent in use.history.sent]
 
     @cached_property
     def obstacle(self) -> str:
@@ -72,7 +72,7 @@ class Senders:
         parts: dict[str, list[Messages]] = defaultdict(list)
         for number, runs in self._users(links).items():
             sources, targets, sizes = self._crossing(
-                self.transfers[number], links, max(1, least / runs.total())
+                self.history.sent[number], links, max(1, least / runs.total())
             )
             for name, count in runs.items():
                 parts[name].append(Messages(sources, targets, count * sizes))
@@ -90,7 +90,7 @@ class Senders:
 
     def is_quick(self, link: int, most: int = QUICK) -> bool:
         """Whether all the pairs on a link can be found by routing at most so many messages."""
-        messages = sum(self.transfers[number].count for number in self._users(np.array([link])))
+        messages = sum(self.history.sent[number].count for number in self._users(np.array([link])))
         return not self.obstacle and messages <= most
 
     def detoured(self, link: int) -> int:
@@ -101,8 +101,8 @@ class Senders:
 
         healthy, usual = self.topology.healthy, 0
         for number, runs in self._users(np.array([link])).items():
-            pairs = self.transfers[number]
-            links, sizes = link_loads(healthy, pairs.batches(), are_many=pairs.count > 100 * healthy.chips)
+            sent = self.history.sent[number]
+            links, sizes = link_loads(healthy, sent.batches(), are_many=sent.count > 100 * healthy.chips)
             usual += runs.total() * int(sizes[links == link].sum())
         return max(0, int(self.use.bytes[link]) - usual)
 
@@ -118,15 +118,15 @@ class Senders:
                     users[record.sent][record.name] += runs
         return users
 
-    def _crossing(self, pairs: Pairs, links: Ints, least: float) -> Messages:
-        if pairs.count > FEW and len(links) == 1 and least <= pairs.largest:
+    def _crossing(self, sent: MessageSet, links: Ints, least: float) -> Messages:
+        if sent.count > FEW and len(links) == 1 and least <= sent.largest:
             from podsim.results.shifts import crossing_by_symmetry
 
-            if (batches := crossing_by_symmetry(pairs, int(links[0]))) is not None:
-                return pairs.over(links, batches)
-            if pairs.count > MOST_ROUTED:
-                raise InputError(f"{pairs.count:,} pairs are too many to route; choose a link within a slice")
-        return pairs.over(links, pairs.batches(least))
+            if (batches := crossing_by_symmetry(self.topology, sent, int(links[0]))) is not None:
+                return messages_over(self.topology, links, batches)
+            if sent.count > MOST_ROUTED:
+                raise InputError(f"{sent.count:,} pairs are too many to route; choose a link within a slice")
+        return messages_over(self.topology, links, sent.batches(least))
 
     def _by_pair(self, messages: Messages) -> Messages:
         keys, which = np.unique(

@@ -10,38 +10,39 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.collectives.exchange import AllToAll
-from podsim.network import Messages
+from podsim.network import Messages, Topology
+from podsim.network.message_forms import BATCH
+from podsim.network.message_set import MessageSet
 from podsim.network.symmetry import Symmetry
 from podsim.program import Exchange, Groups
-from podsim.results.messages import BATCH
-from podsim.results.pairs import Pairs, Parts
+from podsim.results.routed import RoutedMessages
 
 
-def crossing_by_symmetry(pairs: Pairs, link: int) -> Iterator[Messages] | None:
+def crossing_by_symmetry(topology: Topology, sent: MessageSet, link: int) -> Iterator[Messages] | None:
     """The messages that cross `link`, or None if no symmetry helps."""
-    topology, members, wiring = pairs.topology, pairs.members, pairs.topology.wiring
-    if not (pairs.is_even and wiring.is_ici[link] and topology.is_uniform):
+    members, wiring = sent.members, topology.wiring
+    if not (sent.is_even and wiring.is_ici[link] and topology.is_uniform):
         return None
     exchange = Exchange(name="", kind="", size=members.shape[1], groups=Groups(members))
     symmetry = Symmetry.find(topology, AllToAll(topology, exchange).is_kept_by, topology.slices > 1)
-    if len(symmetry.chips) * members.shape[1] * 100 > pairs.count:
+    if len(symmetry.chips) * members.shape[1] * 100 > sent.count:
         return None
     found = [
-        _shifted_pairs(pairs, symmetry, chip, link) for chip in symmetry.representatives_in(members.ravel())
+        _shifted_pairs(sent, symmetry, chip, link) for chip in symmetry.representatives_in(members.ravel())
     ]
     sources, targets = np.divmod(np.unique(np.concatenate(found)), topology.chips)
     places = np.zeros(topology.chips, np.int64)
     places[members] = np.arange(members.shape[1])
-    sizes = pairs.sent["matrix"][0][places[targets]]
+    sizes = sent.matrix[0][places[targets]]
     cuts = (slice(start, start + BATCH) for start in range(0, len(sizes), BATCH))
     return (Messages(sources[cut], targets[cut], sizes[cut]) for cut in cuts)
 
 
-def _shifted_pairs(pairs: Pairs, symmetry: Symmetry, chip: int, link: int) -> Ints:
+def _shifted_pairs(sent: MessageSet, symmetry: Symmetry, chip: int, link: int) -> Ints:
     """Each as its source times the number of chips, plus its target."""
-    topology, wiring = pairs.topology, pairs.topology.wiring
-    others = np.setdiff1d(pairs.members[pairs.seat(chip)[0]], [chip])
-    routes, owner, _ = Parts.of(topology, Messages(np.full_like(others, chip), others, others))
+    topology, wiring = symmetry.topology, symmetry.topology.wiring
+    others = np.setdiff1d(sent.members[sent.locate(chip)[0]], [chip])
+    routes, owner, _ = RoutedMessages.of(topology, Messages(np.full_like(others, chip), others, others))
     hops = np.flatnonzero(symmetry.link_classes[routes.links] == symmetry.link_classes[link])
     targets = others[owner[routes.starts.searchsorted(hops, "right") - 1]]
     ends, shifts = np.stack([np.full_like(targets, chip), targets]), topology.unit_shifts()

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, NotRequired, Self, TypedDict, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Floats, Ints, is_sparse
 from podsim.fabric.seam import Holds
 from podsim.fabric.usage import Usage
 from podsim.network import Loads
+from podsim.network.message_set import MessageSet
 
 LINKS = "links"
 SECTION = "section"
@@ -56,22 +57,10 @@ class Arrays(Mapping[str, NDArray[Any]]):
         return repr(self.stored)
 
 
-def is_sparse(array: Any) -> bool:
-    """Whether it is one of SciPy's sparse arrays. SciPy itself is slow to import."""
-    return hasattr(array, "toarray")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sent(MessageSet):
+    """One run of a transfer."""
 
-
-class Sent(TypedDict):
-    """Who sends what to whom in one run of a transfer, by their places in a group."""
-
-    members: Ints
-    """Ranks, as [group, place]."""
-    matrix: NotRequired[Any]
-    """A direct all-to-all's bytes, as a `program.Matrix`."""
-    shifts: NotRequired[Ints]
-    """Or else, where places are the cells of a grid: the bytes that each sends to the one so far on."""
-    pairs: NotRequired[Sequence[Ints]]
-    """Or else the sources, the targets and the bytes."""
     latency: int
     """How long it would take if its messages had no size."""
     hbm_passes: Sequence[int]

@@ -16,7 +16,6 @@ from podsim.program.transfers import GroupTransfer
 from podsim.simulation.binding import Binding
 from podsim.simulation.branches import Branches
 from podsim.simulation.history import LINKS, SECTION, Arrays, Lazy, Record, Sent, Span
-from podsim.simulation.sent import sent_by
 
 
 class Scope(NamedTuple):
@@ -133,12 +132,13 @@ class Log:
             fields = self.shared[key] = {"loads": Lazy(pattern.loads(self.symmetry))}
             if isinstance(transfer, GroupTransfer):
                 fields["best_possible"] = Lazy(partial(self.binding.patterns.limits.of, transfer))
-            if (routed := self.binding.of(transfer)) and routed.demand and not routed.traffic.stream:
+            if (routed := self.binding.of(transfer)) and routed.demand and (sent := pattern.messages):
                 fields |= {
                     "sent": len(self.sent),
                     "alone": launch_of(transfer, self.binding.topology) + routed.demand.least_time,
                 }
-                self.sent.append(sent_by(pattern, routed.traffic))
+                stored, traffic = (sent.members, sent.matrix, sent.shifts, sent.pairs), routed.traffic
+                self.sent.append(Sent(*stored, latency=traffic.latency, hbm_passes=traffic.hbm_passes))
         return self.shared[key]
 
 

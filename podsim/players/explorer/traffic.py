@@ -1,17 +1,19 @@
 """The explorer's traffic: each operation's bytes on the links, and the routes of the heaviest pairs."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.network import Loads, Messages
+from podsim.network import Loads, Messages, Topology
+from podsim.network.message_set import MessageSet
 from podsim.players.explorer.packing import pack, pack_joined, pack_rows, size_of
 from podsim.players.explorer.sending import sending_data
 from podsim.results.links import LinkUse
 from podsim.results.outcome import Outcome
-from podsim.results.pairs import Pairs, Parts
+from podsim.results.routed import RoutedMessages
 
 MOST_LOAD_BYTES, MOST_HOPS = 4_000_000, 1_000_000
 _TRIAL = 32  # Messages that are routed to see how many hops each takes.
@@ -28,7 +30,7 @@ def traffic_data(result: Outcome) -> dict[str, Any]:
         weights[key] += runs
     order = _affordable(sorted(loads, key=lambda key: -weights[key] * float(loads[key].bytes.sum())), loads)
     numbers = {key: number for number, key in enumerate(order)}
-    transfers = [] if result.senders.obstacle else [result.senders.transfers[key] for key in order]
+    transfers = [] if result.senders.obstacle else [result.history.sent[key] for key in order]
     by_record = [numbers.get(key) for key in keys]
     operations = _operations(use, by_record, [key in loads for key in keys])
     return {
@@ -38,7 +40,7 @@ def traffic_data(result: Outcome) -> dict[str, Any]:
             "links": pack_joined([loads[key].links for key in order], "int32", steps=True),
             "bytes": pack_joined([loads[key].bytes for key in order], "float32"),
         },
-        "routes": _routes(transfers),
+        "routes": _routes(result.topology, transfers),
         "sending": sending_data(result.history, result.topology.chips, operation_numbers(use), by_record),
         "whyNoPairs": result.senders.obstacle,
     }
@@ -92,17 +94,17 @@ def _affordable(keys: list[int], loads: dict[int, Loads]) -> list[int]:
     return keys
 
 
-def _routes(transfers: list[Pairs]) -> dict[str, Any]:
+def _routes(topology: Topology, transfers: Sequence[MessageSet]) -> dict[str, Any]:
     """Small transfers come first, and each takes up to an even share of the hops that are left."""
     room, found = MOST_HOPS, {}
     for done, number in enumerate(sorted(range(len(transfers)), key=lambda number: transfers[number].count)):
-        pairs, most = transfers[number], _TRIAL
-        if pairs.count > _TRIAL:
-            trial = Parts.of(pairs.topology, _some(pairs))
+        sent, most = transfers[number], _TRIAL
+        if sent.count > _TRIAL:
+            trial = RoutedMessages.of(topology, _some(sent))
             most = max(
                 1, int(room / (len(transfers) - done) * len(trial.routes.first) / len(trial.routes.links))
             )
-        found[number] = Parts.of(pairs.topology, pairs.heaviest(most))
+        found[number] = RoutedMessages.of(topology, sent.heaviest(most))
         room -= len(found[number].routes.links)
     parts = [found[number] for number in range(len(transfers))]
     return {
@@ -113,7 +115,7 @@ def _routes(transfers: list[Pairs]) -> dict[str, Any]:
     }
 
 
-def _some(pairs: Pairs) -> Messages:
+def _some(sent: MessageSet) -> Messages:
     """Messages from all over the first batch, as neighbours in it may all be short."""
-    first = next(pairs.batches())
+    first = next(sent.batches())
     return Messages(*(each[:: 1 + len(first.sizes) // _TRIAL] for each in first))

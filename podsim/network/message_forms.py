@@ -1,4 +1,4 @@
-"""The three forms in which a history keeps a transfer's messages. All give them by place in a group."""
+"""The forms in which a `MessageSet` is stored. Each names chips by their index in a group."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from podsim.arrays import Ints
-from podsim.network import Messages
-from podsim.simulation.history import Sent, is_sparse
+from podsim.arrays import Ints, is_sparse
+from podsim.network.routing import Messages
 
 BATCH = 2**14  # Messages routed at a time.
 
 
 @dataclass(frozen=True)
-class Listed:
+class MessageList:
     messages: Messages
 
     @property
@@ -30,14 +29,14 @@ class Listed:
         """The messages of at least so many bytes."""
         return in_batches(self.messages, least)
 
-    def of_place(self, place: int) -> Messages:
-        """Those that one place sends or receives."""
-        chosen = (self.messages.sources == place) | (self.messages.targets == place)
+    def of_index(self, index: int) -> Messages:
+        """Those that one chip sends or receives."""
+        chosen = (self.messages.sources == index) | (self.messages.targets == index)
         return Messages(*(column[chosen] for column in self.messages))
 
 
 @dataclass(frozen=True)
-class InMatrix:
+class MessageMatrix:
     """Bytes as [source, target], dense or sparse."""
 
     matrix: Any
@@ -63,20 +62,20 @@ class InMatrix:
             return
         for start in range(0, len(matrix), rows := 1 + BATCH // len(matrix)):
             strip = matrix[start : start + rows]
-            places = np.flatnonzero(strip >= least)
-            sources, targets = np.divmod(places, len(matrix))
-            yield from in_batches(Messages(start + sources, targets, strip.take(places)), least)
+            entries = np.flatnonzero(strip >= least)
+            sources, targets = np.divmod(entries, len(matrix))
+            yield from in_batches(Messages(start + sources, targets, strip.take(entries)), least)
 
-    def of_place(self, place: int) -> Messages:
-        lines = self.matrix[[place]], self.matrix[:, [place]]
+    def of_index(self, index: int) -> Messages:
+        lines = self.matrix[[index]], self.matrix[:, [index]]
         sizes = np.concatenate([(each.toarray() if is_sparse(each) else each).ravel() for each in lines])
         others = np.arange(self.matrix.shape[0])
-        return _to_and_from(place, others, others, sizes)
+        return _to_and_from(index, others, others, sizes)
 
 
 @dataclass(frozen=True)
-class InShifts:
-    """Places are the cells of a grid that wraps round. Each sends `sizes[step]` to the cell so far on."""
+class MessageShifts:
+    """For traffic that is the same from every chip of a grid: the bytes, by the offset to the target."""
 
     sizes: Ints
 
@@ -94,30 +93,21 @@ class InShifts:
             sizes = np.full(len(cells), self.sizes.flat[step])
             yield from in_batches(Messages(cells, self._moved(cells, np.array([step]), 1), sizes), least)
 
-    def of_place(self, place: int) -> Messages:
-        steps, own = np.flatnonzero(self.sizes), np.array([place])
+    def of_index(self, index: int) -> Messages:
+        steps, own = np.flatnonzero(self.sizes), np.array([index])
         targets, sources = (self._moved(own, steps, sign) for sign in (1, -1))
-        return _to_and_from(place, targets, sources, np.tile(self.sizes.take(steps), 2))
+        return _to_and_from(index, targets, sources, np.tile(self.sizes.take(steps), 2))
 
     def _moved(self, cells: Ints, steps: Ints, sign: int) -> Ints:
         starts, offsets = (np.array(np.unravel_index(each, self.sizes.shape)) for each in (cells, steps))
         return np.asarray(np.ravel_multi_index(tuple(starts + sign * offsets), self.sizes.shape, mode="wrap"))
 
 
-Form = Listed | InMatrix | InShifts
-
-
-def forms_of(sent: Sent) -> Sequence[Form]:
-    """One for all the groups, or one for each."""
-    if "pairs" in sent:
-        return [Listed(Messages(*sent["pairs"]))]
-    if "shifts" in sent:
-        return [InShifts(sent["shifts"])]
-    return [InMatrix(each) for each in (sent["matrix"] if sent["matrix"].ndim == 3 else [sent["matrix"]])]
+Form = MessageList | MessageMatrix | MessageShifts
 
 
 def in_batches(messages: Messages, least: float) -> Iterator[Messages]:
-    """Those between two places, of at least so many bytes."""
+    """Those between two chips, of at least so many bytes."""
     chosen = np.flatnonzero((messages.sizes >= least) & (messages.sources != messages.targets))
     for start in range(0, len(chosen), 2 * BATCH):
         yield Messages(*(column[chosen[start : start + 2 * BATCH]] for column in messages))
@@ -128,6 +118,6 @@ def joined(batches: Sequence[Messages]) -> Messages:
     return Messages(*(np.concatenate([none, *(each[at] for each in batches)]) for at in range(3)))
 
 
-def _to_and_from(place: int, targets: Ints, sources: Ints, sizes: Ints) -> Messages:
-    own = np.full_like(targets, place)
+def _to_and_from(index: int, targets: Ints, sources: Ints, sizes: Ints) -> Messages:
+    own = np.full_like(targets, index)
     return joined(list(in_batches(Messages(np.append(own, sources), np.append(targets, own), sizes), 1)))
