@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -66,48 +66,32 @@ class Chooser:
     refusals: list[InputError] = field(default_factory=list)
 
     def best(self) -> Pattern | None:
-        return self._search(self._floors(filter(ALGORITHMS.is_built_in, ALGORITHMS)), BEST).choice
+        return self._search(self._floors(filter(ALGORITHMS.is_built_in, ALGORITHMS)), BEST)
 
     def auto(self) -> Pattern | None:
         if self.kind == "all_to_all":  # A message costs nothing but its bytes, so relays have little to save.
             return self.build("direct", self.group)
         if self.kind == "broadcast" or self.kind == "reduce":
-            return self._search(self._floors(ROOTED)).choice
+            return self._search(self._floors(ROOTED))
+        gossip = ["gossip"] if self.group.seating.cables else []
         if not self.group.seating.on_torus:
-            gossip = ["gossip"] if self.group.seating.cables else []
-            return self._search(self._floors(gossip + ON_GRAPHS)).choice
+            return self._search(self._floors(gossip + ON_GRAPHS))
         chips = self.group.members.size
         is_sound = self._is_like_a_tpu and self.group.is_grid and not self.group.topology.cable_speeds
         if not is_sound and chips <= MOST_TRIED_ON_A_GRID:
-            return self._on_an_uneven_grid()
+            # A TPU's compiler has only rings for a sound grid, and the chips' costs were fitted with those.
+            keeps_to_rings = self._is_like_a_tpu and not self.group.topology.cable_speeds
+            return self._search(self._floors(RINGS if keeps_to_rings else RINGS + gossip))
         times = _closed_forms(self.kind, self.size, self.group)
         close = [name for name, time in times.items() if time <= OVERLAP * min(times.values())]
         if len(close) > 1 and chips <= MOST_TRIED_ON_A_SOUND_GRID:
-            return self._search({name: times[name] / OVERLAP for name in close}).choice
+            return self._search({name: times[name] / OVERLAP for name in close})
         handicaps = _handicaps(close, AUTO.preference)
         return self.build(min(close, key=lambda name: times[name] * handicaps[name]), self.group)
 
     @property
     def _is_like_a_tpu(self) -> bool:
         return len(self.group.topology.slice_axes) <= 3 and not self.group.topology.link_kinds
-
-    def _on_an_uneven_grid(self) -> Pattern | None:
-        topology = self.group.topology
-        is_faulty_tpu = self._is_like_a_tpu and bool(topology.cable_speeds)
-        gossips = self.group.seating.cables and (is_faulty_tpu or not self._is_like_a_tpu)
-        floors = self._floors([*RINGS, "gossip"] if gossips else RINGS)
-        found = self._search(floors)
-        if not is_faulty_tpu:
-            return found.choice
-        # A fault should not speed a pod up. If the fastest would, take the nearest to the sound pod's time.
-        sound = replace(self, group=replace(self.group, topology=topology.healthy))
-        usual = sound.auto()
-        assert usual
-        before, tried = sound._search({usual.algorithm: 0.0}).estimate, [found]
-        while found.choice and found.choice.algorithm != usual.algorithm and found.estimate < before:
-            del floors[found.choice.algorithm]
-            tried.append(found := self._search(floors))
-        return min(tried, key=lambda each: abs(each.estimate - before)).choice
 
     def _floors(self, names: Iterable[str]) -> dict[str, float]:
         """The least seconds of those of `names` that can run this kind."""
@@ -122,7 +106,7 @@ class Chooser:
         own = floors(self.kind, self.size, self.group, limit)
         return {name: max(limit.time(self.size), own.get(name, 0)) for name in names}
 
-    def _search(self, floors: Mapping[str, float], budget: Budget = AUTO) -> Candidate[Pattern | None]:
+    def _search(self, floors: Mapping[str, float], budget: Budget = AUTO) -> Pattern | None:
         candidates = [
             Candidate[Pattern | None](
                 None,
@@ -135,7 +119,7 @@ class Chooser:
         ]
         if not (found := Search[Pattern | None](budget.hops, gain=budget.gain).best(candidates)):
             raise self.refusals[0]
-        return found[0]
+        return found[0].choice
 
     def _routed(self, name: str, handicap: float, budget: Budget) -> list[Candidate[Pattern | None]]:
         """Nothing, if it is past a limit on size."""

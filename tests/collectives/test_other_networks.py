@@ -31,6 +31,7 @@ def test_auto_is_as_fast_as_any_named_algorithm(seed):
     kind, size = str(random.choice(KINDS)), int(10 ** random.uniform(2, 8.5))
     group = {"chips": random.permutation(12)[:9].tolist()} if random.random() < 0.3 else {}
     named = [name for name, algorithm in ALGORITHMS.items() if kind in algorithm.kinds]
+    named = [name for name in named if name != "spanning_trees"]  # Those are for `best` alone.
     best = min(time_of(spec, kind, size, name, **group) for name in named)
     assert time_of(spec, kind, size, **group) <= 1.03 * best
 

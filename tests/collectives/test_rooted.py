@@ -89,7 +89,8 @@ def test_auto_is_as_fast_as_any_named_algorithm(seed):
     chips = random.permutation(math.prod(shape))[:4].tolist()
     case = spec, str(random.choice(["broadcast", "reduce"])), int(10 ** random.uniform(2, 8))
     group = random.choice([{}, {"over": "y"}, {"chips": chips}])
-    assert time_of(*case, **group) <= 1.03 * min(time_of(*case, name, **group) for name in NAMED)
+    named = [name for name in NAMED if name != "spanning_trees"]  # Those are for `best` alone.
+    assert time_of(*case, **group) <= 1.03 * min(time_of(*case, name, **group) for name in named)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,10 @@ def test_the_other_parts_end_sooner_and_their_links_fall_idle():
     assert use[slow].tolist() == pytest.approx([140 / (2000 + LATE_ROUND)] * 10, rel=1e-3)
     assert use[fast][:5].tolist() == pytest.approx([140 / (1000 + ROUND)] * 5, rel=1e-3)
     assert not use[fast][6:].any()
-    assert result.critical_path.name.value_counts().tolist() == [50_000] * 2
+    # Each round's compute is in two parts: its usual time, and what the slow chip adds.
+    assert result.critical_path.limit.value_counts().to_dict() == dict.fromkeys(
+        ["compute", "late chip", "link"], 50_000
+    )
 
 
 def test_rounds_that_overlap_are_copied_if_nothing_follows():
