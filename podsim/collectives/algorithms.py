@@ -78,7 +78,7 @@ def all_axes(kind: Kind, size: int, group: Group) -> Schedule:
 def flood(kind: Kind, size: int, group: Group) -> Schedule:
     """Every chip sends its whole sum so far along each axis. It takes half the steps, for tiny buffers."""
     route = in_turn(group.quickest_axes)
-    if not group.seating.on_torus and len(group.flat_axes) < len(group.direct_axes):
+    if not group.geometry.on_torus and len(group.flat_axes) < len(group.direct_axes):
         route = min(route, in_turn(group.flat_axes), key=lambda each: flood_time(each, size))
     return flood_schedule([Share(route, 0, size)])
 
@@ -134,9 +134,9 @@ def scatter_gather(kind: RootedKind, size: int, group: Group) -> Schedule:
 
 
 def _over_all_links(kind: Kind, size: int, group: Group) -> Schedule:
-    if group.seating.on_torus:
+    if group.geometry.on_torus:
         return all_axes(kind, size, group)
-    return (gossip if group.seating.cables and can_gossip(group) else direct)(kind, size, group)
+    return (gossip if group.geometry.cables and can_gossip(group) else direct)(kind, size, group)
 
 
 register("gossip")(gossip)

@@ -73,8 +73,8 @@ class Chooser:
             return self.build("direct", self.group)
         if self.kind == "broadcast" or self.kind == "reduce":
             return self._search(self._floors(ROOTED))
-        gossip = ["gossip"] if self.group.seating.cables else []
-        if not self.group.seating.on_torus:
+        gossip = ["gossip"] if self.group.geometry.cables else []
+        if not self.group.geometry.on_torus:
             return self._search(self._floors(gossip + ON_GRAPHS))
         chips = self.group.members.size
         is_sound = self._is_like_a_tpu and self.group.is_grid and not self.group.topology.cable_speeds
@@ -132,7 +132,7 @@ class Chooser:
         except InputError as refusal:
             self.refusals.append(refusal)
             return []
-        is_too_slow = name == "all_axes" and not self.group.seating.on_torus and trial.relays > MOST_RELAYS
+        is_too_slow = name == "all_axes" and not self.group.geometry.on_torus and trial.relays > MOST_RELAYS
         return [] if is_too_slow else [trial.routed()]
 
 

@@ -47,32 +47,33 @@ def _shares(tours: tuple[Tour, ...], weights: Floats, size: int) -> list[Share]:
 def _plans(tours: tuple[Tour, ...]) -> list[Floats]:
     """For each number of delays, the best share of the buffer for each [delay, tour]."""
     axes = list(dict.fromkeys(level.axis for route in tours for level in route.levels))
-    pace = np.zeros((max(len(route.levels) for route in tours), len(axes), len(tours)))
+    # The seconds for each byte, as [stage, axis, tour].
+    costs = np.zeros((max(len(route.levels) for route in tours), len(axes), len(tours)))
     for index, route in enumerate(tours):
         for stage, level in enumerate(route.levels):
-            pace[stage, axes.index(level.axis), index] = estimates.pace(level)
-    ideal = _best_weights(pace.sum(axis=0, keepdims=True))[1]
+            costs[stage, axes.index(level.axis), index] = estimates.seconds_per_byte(level)
+    ideal = _best_weights(costs.sum(axis=0, keepdims=True))[1]
 
     plans = []
     for delays in range(1, MOST_DELAYS + 1):
-        weights, time = _best_weights(_staggered(pace, delays))
+        weights, time = _best_weights(_staggered(costs, delays))
         plans.append(weights.reshape(delays, -1))
         if time <= CLOSE_ENOUGH * ideal:
             break
     return plans
 
 
-def _staggered(pace: Floats, delays: int) -> Floats:
+def _staggered(costs: Floats, delays: int) -> Floats:
     """From [stage, axis, tour] to [stage, axis, delay and tour]."""
-    late = [np.pad(pace, [(delay, delays - 1 - delay), (0, 0), (0, 0)]) for delay in range(delays)]
+    late = [np.pad(costs, [(delay, delays - 1 - delay), (0, 0), (0, 0)]) for delay in range(delays)]
     return np.concatenate(late, axis=-1)
 
 
-def _best_weights(pace: Floats) -> tuple[Floats, float]:
+def _best_weights(costs: Floats) -> tuple[Floats, float]:
     """The weights that minimise the sum over stages of the busiest axis's time, and that sum."""
-    stages, axes, shares = pace.shape
+    stages, axes, shares = costs.shape
     weights = np.full(shares, 1 / shares)
-    loads, lengths = pace @ weights, pace.sum(axis=(0, 1))
+    loads, lengths = costs @ weights, costs.sum(axis=(0, 1))
     # Equal axes need no solver, which takes a third of a second to import.
     if shares > 1 and not (
         np.allclose(loads / loads[:, :1].clip(1e-30), 1) and np.allclose(lengths / lengths[0], 1)
@@ -80,8 +81,13 @@ def _best_weights(pace: Floats) -> tuple[Floats, float]:
         from scipy.optimize import linprog
 
         # The variables are the weights and then each stage's time, which no axis may exceed.
-        limits = np.hstack([pace.reshape(-1, shares) / pace.max(), -np.repeat(np.eye(stages), axes, axis=0)])
+        limits = np.hstack(
+            [
+                costs.reshape(-1, shares) / costs.max(),
+                -np.repeat(np.eye(stages), axes, axis=0),
+            ]
+        )
         is_time = np.arange(shares + stages) >= shares
         solution = linprog(is_time, A_ub=limits, b_ub=np.zeros(len(limits)), A_eq=[~is_time], b_eq=[1])
         weights = np.where(solution.x[:shares] > 1e-9, solution.x[:shares], 0)
-    return weights, float((pace @ weights).max(axis=1).sum())
+    return weights, float((costs @ weights).max(axis=1).sum())

@@ -8,10 +8,10 @@ from functools import lru_cache
 import numpy as np
 
 from podsim.arrays import Ints
+from podsim.collectives.geometry import GroupGeometry
 from podsim.collectives.group import Group, over_cables
 from podsim.collectives.replay import shards
 from podsim.collectives.schedule import AnyKind, Kind, RootedKind, Schedule, Stage, even_cuts, from_spreading
-from podsim.collectives.seating import Seating
 from podsim.collectives.trees import (
     MOST_CHAIN_STEPS,
     from_root,
@@ -40,7 +40,7 @@ def binomial(kind: AnyKind, size: int, group: Group) -> Schedule:
         stages.append(Stage.between("copy", order[targets - gap], order[targets], 0, size))
     schedule = from_spreading(kind, stages)
     cost = group.cost_of(*stages[0].path.reshape(-1, 2).T)
-    if kind == "reduce" or size * cost.pace * len(stages) < 2 * cost.latency:
+    if kind == "reduce" or size * cost.seconds_per_byte * len(stages) < 2 * cost.latency:
         return schedule
     answers = [replace(stage.backwards("copy"), stop=stage.start) for stage in stages]
     acknowledged = [stage for pair in zip(stages, answers, strict=True) for stage in pair][:-1]
@@ -55,7 +55,7 @@ def ring(kind: RootedKind, size: int, group: Group) -> Schedule:
 
 
 def snake(kind: RootedKind, size: int, group: Group) -> Schedule:
-    return _chain(kind, size, group, group.seating.rows[:, group.seating.ring].ravel())
+    return _chain(kind, size, group, group.geometry.rows[:, group.geometry.ring].ravel())
 
 
 def _chain(kind: RootedKind, size: int, group: Group, order: Ints) -> Schedule:
@@ -89,13 +89,13 @@ def scatter_gather(
     islands from its own chip, so that all of an island's ways out are in use.
     """
     islands = _islands(group, size)
-    seat, seats = int(np.argmax(islands[0] == group.root)), islands.shape[1]
-    if seats == 1:
+    node, nodes = int(np.argmax(islands[0] == group.root)), islands.shape[1]
+    if nodes == 1:
         return multi_tree(kind, size, group)
-    within = _smaller_groups(group.seating, islands.astype(np.int64).tobytes(), seats)
+    within = _smaller_groups(group.geometry, islands.astype(np.int64).tobytes(), nodes)
     inner = sharded("all_gather" if kind == "broadcast" else "reduce_scatter", size, within)
-    ends, owners = shards(inner, size, seats)
-    starts, others = np.append(0, ends[:-1]), owners != seat
+    ends, owners = shards(inner, size, nodes)
+    starts, others = np.append(0, ends[:-1]), owners != node
     dealing = Stage.between("copy", group.root, islands[0, owners[others]], starts[others], ends[others])
     crossing = _between_islands(group, islands[:, owners], starts, ends) if len(islands) > 1 else []
     joining = [stage.on_rows(islands) for stage in inner.stages]
@@ -106,24 +106,24 @@ def scatter_gather(
 
 
 def _islands(group: Group, size: int) -> Ints:
-    """The places as [island, seat], with the root's first. Clusters count only if leaving one is slow."""
-    seating = group.seating
-    sides = [side for side in seating.layout.shape if side > 1]
-    has_clusters = len(seating.rows) == 1 and len(sides) > 1 and not (seating.on_torus or seating.cables)
-    islands = seating.layout.reshape(sides[0], -1) if has_clusters else seating.rows
+    """The indices as [island, node], with the root's first. Clusters count only if leaving one is slow."""
+    geometry = group.geometry
+    sides = [side for side in geometry.layout.shape if side > 1]
+    has_clusters = len(geometry.rows) == 1 and len(sides) > 1 and not (geometry.on_torus or geometry.cables)
+    islands = geometry.layout.reshape(sides[0], -1) if has_clusters else geometry.rows
     islands = np.roll(islands, -int(np.argwhere(islands == group.root)[0, 0]), axis=0)
     if not has_clusters:
         return islands
-    others = (places[places != group.root] for places in (islands[0], islands.ravel()))
-    near, far = (group.cost_of(np.full_like(places, group.root), places) for places in others)
-    saved = size * (far.pace / islands.size - near.pace / islands.shape[1])
-    return islands if saved > math.log2(len(islands)) * far.latency else seating.rows
+    others = (indices[indices != group.root] for indices in (islands[0], islands.ravel()))
+    near, far = (group.cost_of(np.full_like(indices, group.root), indices) for indices in others)
+    saved = size * (far.seconds_per_byte / islands.size - near.seconds_per_byte / islands.shape[1])
+    return islands if saved > math.log2(len(islands)) * far.latency else geometry.rows
 
 
 @lru_cache(maxsize=8)
-def _smaller_groups(seating: Seating, places: bytes, seats: int) -> Group:
+def _smaller_groups(geometry: GroupGeometry, indices: bytes, nodes: int) -> Group:
     """They are kept, as their plans are slow to make and do not depend on the size."""
-    return Group(seating.topology, seating.members[:, np.frombuffer(places, np.int64)].reshape(-1, seats))
+    return Group(geometry.topology, geometry.members[:, np.frombuffer(indices, np.int64)].reshape(-1, nodes))
 
 
 def _down(group: Group, trees: Ints, edges: Ints) -> list[Stage]:

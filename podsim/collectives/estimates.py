@@ -24,7 +24,7 @@ def ring_time(kind: Kind, shares: Sequence[Share]) -> float:
 def least_ring_time(kind: Kind, tours: Sequence[Tour], size: int) -> float:
     """No sharing of the buffer among `tours` has a lower `ring_time`."""
     levels = [level for route in tours for level in route.levels]
-    rates = {level.axis: _ways(level) / level.axis.step_cost.pace for level in levels}
+    rates = {level.axis: _ways(level) / level.axis.step_cost.seconds_per_byte for level in levels}
     sending = size * (1 - 1 / len(tours[0].owners)) / sum(rates.values())
     waiting = min(sum(map(_latency, route.levels)) for route in tours)
     adding = size * min(_tour_adding_pace(route, size) for route in tours)
@@ -45,9 +45,9 @@ def _with_phases(kind: Kind, gathering: float, adding: float) -> float:
     return {"all_gather": gathering, "reduce_scatter": reducing, "all_reduce": reducing + gathering}[kind]
 
 
-def pace(level: Level) -> float:
+def seconds_per_byte(level: Level) -> float:
     """Seconds on the busiest link for each byte of the buffer."""
-    return (level.span - 1) / _ways(level) * _block_share(level) * level.axis.step_cost.pace
+    return (level.span - 1) / _ways(level) * _block_share(level) * level.axis.step_cost.seconds_per_byte
 
 
 def _latency(level: Level) -> float:
@@ -58,7 +58,7 @@ def _stage_time(parts: Sequence[tuple[Level, float]]) -> float:
     """Each part is a level and the bytes that take it. The busiest axis or the longest chain decides."""
     busy: dict[Axis, float] = defaultdict(float)
     for level, size in parts:
-        busy[level.axis] += size * pace(level)
+        busy[level.axis] += size * seconds_per_byte(level)
     chains = (_chain_time(level, size) for level, size in parts)
     return max(*chains, *(time + axis.step_cost.latency for axis, time in busy.items()))
 
@@ -67,7 +67,7 @@ def _chain_time(level: Level, size: float) -> float:
     """A piece must wholly arrive before it is passed on. On an even ring, it is half a block."""
     halved = level.axis.closed and level.span % 2 == 0
     piece = size * _block_share(level) / (2 if halved else 1)
-    return _steps(level) * piece * level.axis.step_cost.pace + _latency(level)
+    return _steps(level) * piece * level.axis.step_cost.seconds_per_byte + _latency(level)
 
 
 def _adding_pace(level: Level, size: int) -> float:

@@ -36,14 +36,14 @@ class AllToAll:
     def __init__(self, topology: Topology, exchange: Exchange) -> None:
         self.topology, self.members = topology, exchange.groups.members
         self.is_even = exchange.matrix is None
-        places = exchange.groups.size
+        chips = exchange.groups.size
         self.matrix = self.timed = exchange.matrix
         if self.is_even:
             # Shares differ by a byte at most. Timing all as the largest keeps equal chips exactly in step.
-            self.matrix = even_shares(exchange.size, places)
+            self.matrix = even_shares(exchange.size, chips)
             self.timed = np.broadcast_to(self.matrix[0, -1], self.matrix.shape)
             # Past MAX_MESSAGES the run must fold, so round every share up to keep the chips identical.
-            if not exchange.size % places or self.members.size * places > MAX_MESSAGES:
+            if not exchange.size % chips or self.members.size * chips > MAX_MESSAGES:
                 self.matrix = self.timed
         self.messages = MessageSet(self.members, matrix=self.matrix)
         self._loads: dict[tuple[int, bool], Loads] = {}
@@ -52,12 +52,12 @@ class AllToAll:
         if not self.is_even and (self._sent[shift] != self._sent).any():
             return False
         moved, members, offsets = shift[self.members], self.members, self.topology.offsets
-        groups, places = np.divmod(self._seats[moved], members.shape[1])
+        groups, indices = np.divmod(self._positions[moved], members.shape[1])
         if (groups < 0).any() or (groups != groups[:, :1]).any():
             return False
         if (offsets(moved[:, :1], moved) != offsets(members[:, :1], members)).any():
             return False
-        return self._is_level or all(map(self._has_equal_sizes, range(len(members)), groups[:, 0], places))
+        return self._is_level or all(map(self._has_equal_sizes, range(len(members)), groups[:, 0], indices))
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         if self.matrix is self.timed:
@@ -145,35 +145,35 @@ class AllToAll:
 
     def _batches(self, matrix: Matrix, symmetry: Symmetry) -> Iterator[Messages]:
         """The messages of the representatives. A batch holds those of whole rings, which share hubs."""
-        all_groups, all_places = np.nonzero(symmetry.represents(self.members))
-        rings = rings_of(self.topology)[self.members[all_groups, all_places]]
+        all_groups, all_indices = np.nonzero(symmetry.represents(self.members))
+        rings = rings_of(self.topology)[self.members[all_groups, all_indices]]
         order = np.argsort(rings, kind="stable")
         width = self.members.shape[1] if isinstance(matrix, np.ndarray) else 1 + matrix.nnz // matrix.shape[0]
         cuts = np.unique(rings[order].searchsorted(rings[order][:: 1 + BATCH // width]))
         for start, stop in pairwise([*cuts.tolist(), len(order)]):
             progress.done(start / len(order))
-            groups, places = all_groups[order[start:stop]], all_places[order[start:stop]]
-            counts, targets, sizes = self._rows(matrix, groups, places)
-            sources = self.members[groups, places].repeat(counts)
-            # Indexing by a mask of scattered values is several times slower than by their places.
+            groups, indices = all_groups[order[start:stop]], all_indices[order[start:stop]]
+            counts, targets, sizes = self._rows(matrix, groups, indices)
+            sources = self.members[groups, indices].repeat(counts)
+            # Indexing by a mask of scattered values is several times slower than by their positions.
             if len(sent := np.flatnonzero((sizes > 0) & (sources != targets))):
                 yield Messages(sources[sent], targets[sent], sizes[sent].astype(np.int64, copy=False))
 
-    def _rows(self, matrix: Matrix, groups: Ints, places: Ints) -> tuple[Ints | int, Ints, Ints]:
+    def _rows(self, matrix: Matrix, groups: Ints, indices: Ints) -> tuple[Ints | int, Ints, Ints]:
         """For some chips: how many entries each has, and the target and size of every entry."""
         if isinstance(matrix, np.ndarray):
-            sizes = matrix[groups, places] if matrix.ndim == 3 else matrix[places]
+            sizes = matrix[groups, indices] if matrix.ndim == 3 else matrix[indices]
             return sizes.shape[1], self.members[groups].ravel(), sizes.ravel()
-        counts = matrix.indptr[places + 1] - matrix.indptr[places]
-        entries = runs_of(matrix.indptr[places], counts)
+        counts = matrix.indptr[indices + 1] - matrix.indptr[indices]
+        entries = runs_of(matrix.indptr[indices], counts)
         return counts, self.members[groups.repeat(counts), matrix.indices[entries]], matrix.data[entries]
 
     @cached_property
-    def _seats(self) -> Ints:
-        """Each rank's index in `members`, or -1."""
-        seats = np.full(self.topology.chips, -1)
-        seats[self.members.ravel()] = np.arange(self.members.size)
-        return seats
+    def _positions(self) -> Ints:
+        """Each rank's position in `members`, flattened, or -1."""
+        positions = np.full(self.topology.chips, -1)
+        positions[self.members.ravel()] = np.arange(self.members.size)
+        return positions
 
     @cached_property
     def _is_level(self) -> bool:
@@ -183,9 +183,9 @@ class AllToAll:
         size = self.matrix.flat[1]
         return bool(np.count_nonzero(self.matrix != size) == np.count_nonzero(self._own_shares != size))
 
-    def _has_equal_sizes(self, group: int, other: int, places: Ints) -> bool:
-        """Whether `group` sends what `other` does, once its chips are moved to `places` there."""
+    def _has_equal_sizes(self, group: int, other: int, indices: Ints) -> bool:
+        """Whether `group` sends what `other` does, once its chips are moved to `indices` there."""
         own, moved = (self.matrix[group], self.matrix[other]) if self.matrix.ndim == 3 else (self.matrix,) * 2
-        if own is moved and (np.diff(places) == 1).all():
+        if own is moved and (np.diff(indices) == 1).all():
             return True
-        return not (moved[places][:, places] != own).sum()
+        return not (moved[indices][:, indices] != own).sum()

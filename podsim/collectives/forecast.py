@@ -15,18 +15,18 @@ class _State(NamedTuple):
     """For each connection. The first three are of the current stage."""
 
     sent: Floats
-    pace: Floats
+    seconds_per_byte: Floats
     only_forwards: Bools
     free: Floats
     """When it will have sent all that it has been given."""
     most_sent: Floats
-    usual_pace: Floats
-    """Its pace in the stage in which it sends most."""
+    usual_seconds_per_byte: Floats
+    """That of the stage in which it sends most."""
 
     @classmethod
     def of(cls, count: int) -> Self:
-        sent, pace, free, most_sent, usual_pace = np.zeros((5, count))
-        return cls(sent, pace, np.zeros(count, bool), free, most_sent, usual_pace)
+        sent, seconds_per_byte, free, most_sent, usual_seconds_per_byte = np.zeros((5, count))
+        return cls(sent, seconds_per_byte, np.zeros(count, bool), free, most_sent, usual_seconds_per_byte)
 
 
 def forecast(traffic: Traffic, symmetry: Symmetry) -> float:
@@ -36,9 +36,10 @@ def forecast(traffic: Traffic, symmetry: Symmetry) -> float:
 
 def expected_rates(traffic: Traffic, symmetry: Symmetry) -> Floats:
     """The bytes a second that each route can expect."""
-    counts, paces = traffic.connections.routes.counts, _followed(traffic, symmetry)[1].usual_pace
-    rates: Floats = np.divide(1, paces * counts, out=np.full(len(paces), np.inf), where=paces > 0)
-    return rates.repeat(counts)
+    counts = traffic.connections.routes.counts
+    seconds_per_byte = _followed(traffic, symmetry)[1].usual_seconds_per_byte * counts
+    with np.errstate(divide="ignore"):  # Nothing limits a connection that sends nothing.
+        return np.repeat(1 / seconds_per_byte, counts)
 
 
 def _followed(traffic: Traffic, symmetry: Symmetry) -> tuple[Floats, _State]:
@@ -72,7 +73,7 @@ def _follow(
             ready = 0.0
             for connection in legs[first[piece] : first[piece] + steps[piece]]:
                 start = entered[connections.sources[connection]]
-                sending = sizes[piece] * state.pace[connection]
+                sending = sizes[piece] * state.seconds_per_byte[connection]
                 if state.only_forwards[connection]:  # Otherwise it has pieces of its own to send meanwhile.
                     start = max(start, ready)
                 state.free[connection] = max(state.free[connection], start) + sending
@@ -94,6 +95,6 @@ def _share_links(connections: Connections, bandwidth: Floats, state: _State) -> 
         longest = sent / count / connections.rates[first : first + count].min()
         for link in routes.links[routes.starts[first] : routes.starts[first + count]]:
             longest = max(longest, busy[link])
-        state.pace[connection] = longest / sent
+        state.seconds_per_byte[connection] = longest / sent
         if sent > state.most_sent[connection]:
-            state.most_sent[connection], state.usual_pace[connection] = sent, longest / sent
+            state.most_sent[connection], state.usual_seconds_per_byte[connection] = sent, longest / sent

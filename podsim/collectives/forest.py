@@ -12,10 +12,10 @@ TREE_COST = 0.01  # Each further tree must add this share to the rate, as it add
 
 
 def disjoint_trees(cables: Cables, root: int) -> Ints:
-    """Each seat's parent, as [tree, seat]. A link that is twice as fast as others takes twice the trees."""
+    """Each node's parent, as [tree, node]. A link that is twice as fast as others takes twice the trees."""
     room, count = _room(cables)
     forest = _Forest(cables, root, room, count)
-    for _ in range(cables.seats - 1):
+    for _ in range(cables.nodes - 1):
         for tree in range(count):
             forest.grow(tree)
     links = np.array(forest.link_to)
@@ -42,10 +42,10 @@ class _Forest:
         self.root, self.rates = root, cables.rates.tolist()
         self.sources, self.targets = cables.sources.tolist(), cables.targets.tolist()
         self.leaving = [each.tolist() for each in np.split(np.arange(len(room)), cables.first[1:-1])]
-        self.entering: list[list[int]] = [[] for _ in range(cables.seats)]
+        self.entering: list[list[int]] = [[] for _ in range(cables.nodes)]
         for link, target in enumerate(self.targets):
             self.entering[target].append(link)
-        self.link_to = [[NONE] * cables.seats for _ in range(count)]
+        self.link_to = [[NONE] * cables.nodes for _ in range(count)]
         self.offered: list[deque[int]] = [deque(self.leaving[root]) for _ in range(count)]
         self.full: list[list[int]] = [[] for _ in range(count)]  # Links that a tree wanted, and others had.
 
@@ -84,10 +84,10 @@ class _Forest:
                         return self.room[link] > 0
         return False
 
-    def _has(self, tree: int, seat: int) -> bool:
-        return seat == self.root or self.link_to[tree][seat] != NONE
+    def _has(self, tree: int, node: int) -> bool:
+        return node == self.root or self.link_to[tree][node] != NONE
 
-    def _reaches_without(self, tree: int, seat: int, avoided: int) -> bool:
-        while seat != avoided and self.link_to[tree][seat] != NONE:
-            seat = self.sources[self.link_to[tree][seat]]
-        return seat == self.root
+    def _reaches_without(self, tree: int, node: int, avoided: int) -> bool:
+        while node != avoided and self.link_to[tree][node] != NONE:
+            node = self.sources[self.link_to[tree][node]]
+        return node == self.root

@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     sources: Ints
     targets: Ints
     rounds: list[Round]
-    pace: float
+    seconds_per_byte: float
     """The rounds' busiest links take this long in all for each byte of a chunk."""
 
 
@@ -49,7 +49,7 @@ def gossip(kind: Kind, size: int, group: Group) -> Schedule:
             f"{group.size:,} chips are too many for `gossip`, which follows every chip's shard to every "
             "other; use `all_axes` or `bruck`, or limit it to some axes with `over`"
         )
-    owners = [Part(0, size, group.seating.rows.T.ravel())]
+    owners = [Part(0, size, group.geometry.rows.T.ravel())]
     if group.without_slow_cables is not group:
         group = min(group, group.without_slow_cables, key=partial(_time_with_detours, size))
     return over_cables(kind, group, partial(_gather, size), owners)
@@ -58,13 +58,13 @@ def gossip(kind: Kind, size: int, group: Group) -> Schedule:
 def _time_with_detours(size: int, group: Group) -> float:
     """Part of a message over a slow cable goes round it, so each round takes the latency of that."""
     chunk = size / _chunk_count(group)
-    plan, seats = _best_plan(group, chunk), group.seating.rows
-    latency = group.cost_of(seats[:, plan.sources].ravel(), seats[:, plan.targets].ravel()).latency
-    return plan.pace * chunk + len(plan.rounds) * latency
+    plan, nodes = _best_plan(group, chunk), group.geometry.rows
+    latency = group.cost_of(nodes[:, plan.sources].ravel(), nodes[:, plan.targets].ravel()).latency
+    return plan.seconds_per_byte * chunk + len(plan.rounds) * latency
 
 
 def _gather(size: int, group: Group) -> list[Stage]:
-    rows, count = group.seating.rows, _chunk_count(group)
+    rows, count = group.geometry.rows, _chunk_count(group)
     shard_edges = even_cuts(0, size, group.size)
     stages = [_across_slices(group, shard_edges)] if len(rows) > 1 else []
     if rows.shape[1] > 1:
@@ -77,18 +77,18 @@ def _gather(size: int, group: Group) -> list[Stage]:
 
 
 def _chunk_count(group: Group) -> int:
-    seats = int(group.seating.rows.shape[1])
-    return seats * min(MOST_PARTS, max(1, CHUNKS // seats))
+    nodes = int(group.geometry.rows.shape[1])
+    return nodes * min(MOST_PARTS, max(1, CHUNKS // nodes))
 
 
 def _blocks(shard_edges: Ints, slices: int) -> list[tuple[int, int]]:
-    """The bytes that each seat holds once the slices have pooled their shards."""
+    """The bytes that each node holds once the slices have pooled their shards."""
     return list(zip(shard_edges[:-1:slices].tolist(), shard_edges[slices::slices].tolist(), strict=True))
 
 
 def _across_slices(group: Group, shard_edges: Ints) -> Stage:
-    shard = np.argsort(group.seating.rows.T.ravel())
-    level = Level(Axis(group, group.seating.rows.T), span=len(group.seating.rows), shards=1)
+    shard = np.argsort(group.geometry.rows.T.ravel())
+    level = Level(Axis(group, group.geometry.rows.T), span=len(group.geometry.rows), shards=1)
     return radiate("copy", [(level, shard_edges[shard], shard_edges[shard + 1])])
 
 
@@ -112,25 +112,25 @@ def _best_plan(group: Group, chunk: float) -> Plan:
     latency = group.topology.mean_latency + (chip.ici.step if chip and chip.ici else 0)
 
     def time(plan: Plan) -> float:
-        return plan.pace * chunk + len(plan.rounds) * latency
+        return plan.seconds_per_byte * chunk + len(plan.rounds) * latency
 
     best = _plan(group, None)
     fewest = len(best.rounds)
     for rounds in (fewest + 1, 2 * fewest + 2):
-        if (best.pace - _least_pace(group)) * chunk > latency:
+        if (best.seconds_per_byte - _least_seconds_per_byte(group)) * chunk > latency:
             best = min(best, _plan(group, rounds), key=time)
     return best
 
 
 def _cables(group: Group) -> Cables:
-    return group.seating.cables or ring_cables(group.seating.ring, group.topology.fastest_chip_link)
+    return group.geometry.cables or ring_cables(group.geometry.ring, group.topology.fastest_chip_link)
 
 
-def _least_pace(group: Group) -> float:
+def _least_seconds_per_byte(group: Group) -> float:
     """That of the chip with the least bandwidth, if its links were never idle."""
     cables = _cables(group)
     return float(
-        _chunk_count(group) * (1 - 1 / cables.seats) / np.bincount(cables.targets, cables.rates).min()
+        _chunk_count(group) * (1 - 1 / cables.nodes) / np.bincount(cables.targets, cables.rates).min()
     )
 
 
@@ -142,19 +142,19 @@ def _plan(group: Group, rounds: int | None) -> Plan:
 
     cables, count = _cables(group), _chunk_count(group)
     order = np.argsort(cables.targets, kind="stable")
-    sources, targets, paces = cables.sources[order], cables.targets[order], 1 / cables.rates[order]
+    sources, targets, byte_times = cables.sources[order], cables.targets[order], 1 / cables.rates[order]
     inlets = Inlets(
-        targets.searchsorted(np.arange(cables.seats + 1)),
+        targets.searchsorted(np.arange(cables.nodes + 1)),
         sources,
-        paces,
+        byte_times,
         np.random.default_rng(0).permutation(count),
     )
-    since = np.full((cables.seats, count), np.iinfo(np.int16).max, np.int16)
-    since[np.arange(count) * cables.seats // count, np.arange(count)] = 0
+    since = np.full((cables.nodes, count), np.iinfo(np.int16).max, np.int16)
+    since[np.arange(count) * cables.nodes // count, np.arange(count)] = 0
 
-    limit = (
-        (math.ceil(_least_pace(group) / rounds / paces.min()) + 0.01) * paces.min() if rounds else math.inf
-    )
+    limit, quickest = math.inf, byte_times.min()
+    if rounds:  # Whole chunks on the quickest link, and a little for rounding.
+        limit = (math.ceil(_least_seconds_per_byte(group) / rounds / quickest) + 0.01) * quickest
     found, room, turn = [], np.empty(since.size - count, np.int32), 0
     while len(room):
         counts = np.zeros(len(sources), np.int64)
@@ -164,4 +164,4 @@ def _plan(group: Group, rounds: int | None) -> Plan:
         room, turn = room[moved:], turn + 1
         if rounds and turn > 2 * rounds:
             limit *= PATIENCE
-    return Plan(sources, targets, found, float(sum((each.counts * paces).max() for each in found)))
+    return Plan(sources, targets, found, float(sum((each.counts * byte_times).max() for each in found)))

@@ -12,8 +12,8 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.collectives.cables import Cables
+from podsim.collectives.geometry import GroupGeometry
 from podsim.collectives.schedule import AnyKind, Part, Schedule, Stage, adds, copies, from_spreading
-from podsim.collectives.seating import Seating
 from podsim.network import Topology
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ ALWAYS_DIRECT, LONGEST_DIRECT = 40, 128  # Lengths of an axis.
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """Parallel rings that hold each chip of a group once: `rings[r]` lists the places along ring r."""
+    """Parallel rings that hold each chip of a group once: `rings[r]` lists the indices along ring r."""
 
     group: Group
     rings: Ints
@@ -67,7 +67,7 @@ class Axis:
         """What it takes for all chips to send to their neighbours at once. On a direct axis, all are."""
         rings = self.rings
         if self.direct:
-            behind, ahead = (rings[:, seats] for seats in np.triu_indices(rings.shape[1], 1))
+            behind, ahead = (rings[:, ends] for ends in np.triu_indices(rings.shape[1], 1))
         elif self.closed:
             behind, ahead = rings, np.roll(rings, -1, axis=1)
         else:
@@ -80,17 +80,17 @@ class Group:
     """Equal groups of chips on a network, as an algorithm sees them.
 
     `grid[g]` holds the ranks of group g, with one dimension for each axis that the user named.
-    A chip's place in its group is its row-major index there.
+    A chip's index in its group is in row-major order.
     """
 
     topology: Topology
     grid: Ints
     root: int = 0
-    """The place that a broadcast comes from, or that a reduce goes to."""
+    """The index that a broadcast comes from, or that a reduce goes to."""
 
     @property
     def members(self) -> Ints:
-        """Ranks, as [group, place]."""
+        """Ranks, as [group, index]."""
         return self.grid.reshape(len(self.grid), -1)
 
     @property
@@ -98,13 +98,13 @@ class Group:
         return int(self.members.shape[1])
 
     @cached_property
-    def seating(self) -> Seating:
-        return Seating(self.topology, self.members)
+    def geometry(self) -> GroupGeometry:
+        return GroupGeometry(self.topology, self.members)
 
     @property
     def is_grid(self) -> bool:
         """Whether each group's chips form a grid in the pod, and are not scattered."""
-        return self.seating.grid is not None
+        return self.geometry.grid is not None
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
@@ -114,16 +114,16 @@ class Group:
     @cached_property
     def physical_axes(self) -> tuple[Axis, ...]:
         """The axes of the grid that the chips form on a torus, or `single_ring`. On other networks, tiers."""
-        if not self.seating.on_torus:
+        if not self.geometry.on_torus:
             return self.lines
-        return self.single_ring if self.seating.grid is None else self._axes_of(self.seating.grid)
+        return self.single_ring if self.geometry.grid is None else self._axes_of(self.geometry.grid)
 
     @cached_property
     def lines(self) -> tuple[Axis, ...]:
         """The axes of the chips' layout, in the order in which to reduce. A twist joins none of them."""
-        layout = self.seating.layout
+        layout = self.geometry.layout
         slices, *inner = (Axis(self, _lines(layout, axis)) for axis in range(layout.ndim))
-        ordered = [*(inner if self.seating.on_torus else reversed(inner)), slices]
+        ordered = [*(inner if self.geometry.on_torus else reversed(inner)), slices]
         return tuple(axis for axis in ordered if axis.rings.shape[1] > 1)
 
     @cached_property
@@ -133,20 +133,20 @@ class Group:
     @cached_property
     def flat_axes(self) -> tuple[Axis, ...]:
         """One direct axis through all of a group's chips in each slice, and one across the slices."""
-        places = self.seating.layout.reshape(len(self.seating.layout), -1)
-        return self._made_direct([Axis(self, lines) for lines in (places, places.T) if lines.shape[1] > 1])
+        indices = self.geometry.layout.reshape(len(self.geometry.layout), -1)
+        return self._made_direct([Axis(self, lines) for lines in (indices, indices.T) if lines.shape[1] > 1])
 
     @property
     def quickest_axes(self) -> tuple[Axis, ...]:
         """Rings on a torus. Elsewhere, all the chips of a tier are about as near as each other."""
-        return self.physical_axes if self.seating.on_torus else self.direct_axes
+        return self.physical_axes if self.geometry.on_torus else self.direct_axes
 
     @cached_property
     def single_ring(self) -> tuple[Axis, ...]:
         """One ring through all of a group's chips in each slice, and one across the slices."""
-        if self.seating.on_torus and not self.is_grid and len(self.grid) > 1:
+        if self.geometry.on_torus and not self.is_grid and len(self.grid) > 1:
             return self.axes
-        return self._axes_of(self.seating.rows[:, self.seating.ring])
+        return self._axes_of(self.geometry.rows[:, self.geometry.ring])
 
     @cached_property
     def closed_ring(self) -> tuple[Axis, ...]:
@@ -154,33 +154,33 @@ class Group:
         return tuple(axis if axis.closed else replace(axis, must_close=True) for axis in self.single_ring)
 
     def rooted_at(self, root: int) -> Group:
-        """The same groups with another root. They share what is known of their seating."""
+        """The same groups with another root. They share what is known of their geometry."""
         rooted = replace(self, root=root)
-        vars(rooted).update(seating=self.seating)
+        vars(rooted).update(geometry=self.geometry)
         return rooted
 
     @cached_property
     def reversed(self) -> Group:
         """The same with every cable turned round. What spreads over that can be run backwards to add."""
-        cables = self.seating.cables
+        cables = self.geometry.cables
         if not cables or np.array_equal(cables[1:], cables.reversed()[1:]):
             return self
         return self._with_cables(cables.reversed())
 
     @cached_property
     def without_slow_cables(self) -> Group:
-        cables = self.seating.cables
-        sound = self.seating.cables_over(1 - 1e-9) if cables and self.topology.cable_speeds else None
+        cables = self.geometry.cables
+        sound = self.geometry.cables_over(1 - 1e-9) if cables and self.topology.cable_speeds else None
         return self._with_cables(sound) if sound and cables and len(sound.rates) < len(cables.rates) else self
 
     def _with_cables(self, cables: Cables) -> Group:
-        group, seating = replace(self), replace(self.seating)
-        vars(seating).update(cables=cables)
-        vars(group).update(seating=seating)
+        group, geometry = replace(self), replace(self.geometry)
+        vars(geometry).update(cables=cables)
+        vars(group).update(geometry=geometry)
         return group
 
     def cost_of(self, sources: Ints, targets: Ints) -> StepCost:
-        """What it takes for some places to send to others at once, in every group."""
+        """What it takes for some indices to send to others at once, in every group."""
         # Numba is slow to import, and a run that only computes has no need of it.
         from podsim.cost.neighbours import step_cost
 
@@ -191,8 +191,8 @@ class Group:
         longest = min(LONGEST_DIRECT, max(ALWAYS_DIRECT, MOST_DIRECT_MESSAGES // self.members.size))
         return tuple(part for axis in axes for part in axis.split(longest))
 
-    def _axes_of(self, places: Ints) -> tuple[Axis, ...]:
-        lines = [_lines(places, axis) for axis in range(places.ndim)]
+    def _axes_of(self, indices: Ints) -> tuple[Axis, ...]:
+        lines = [_lines(indices, axis) for axis in range(indices.ndim)]
         joined = (self.topology.joined_rings(each, self.members) for each in lines if each.shape[1] > 1)
         return tuple(Axis(self, rings) for rings in joined)
 
@@ -220,5 +220,5 @@ def factors(number: int, longest: int) -> list[int]:
     return sorted([first, *factors(number // first, longest)])
 
 
-def _lines(places: Ints, axis: int) -> Ints:
-    return np.moveaxis(places, axis, -1).reshape(-1, places.shape[axis])
+def _lines(indices: Ints, axis: int) -> Ints:
+    return np.moveaxis(indices, axis, -1).reshape(-1, indices.shape[axis])

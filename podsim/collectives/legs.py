@@ -1,4 +1,4 @@
-"""Compiled passes over a schedule's path. A leg is one step of it, and a pair is a leg's two places."""
+"""Compiled passes over a schedule's path. A leg is one step of it, and a pair is a leg's two indices."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ from podsim.compiled import helper, highest_bit, kernel
 _MIXER = 0x2545F4914F6CDD1D  # Any odd number with well-mixed bits.
 
 
-class Placed(NamedTuple):
-    """The pieces of all the stages, on one path of places."""
+class PathPieces(NamedTuple):
+    """The pieces of all the stages, on one path of indices."""
 
     stages: Ints
     first: Ints
@@ -58,7 +58,7 @@ def number_pairs(path: Ints, used: Ints, leg_bytes: Ints) -> tuple[Ints, Ints]:
 
 @kernel
 def mark_chips(
-    members: Ints, path: Ints, pair_of_leg: Ints, offsets: Ints, pieces: Placed, marks: Ints
+    members: Ints, path: Ints, pair_of_leg: Ints, offsets: Ints, pieces: PathPieces, marks: Ints
 ) -> None:
     """Fill `marks` with a hash of the pieces that each chip sends, and of where they go from there."""
     # A rolling hash of the offsets along the path gives that of any piece's part of it at once.

@@ -18,7 +18,7 @@ from podsim.collectives.schedule import Kind, Part, Schedule, Stage, even_cuts, 
 def halving_shares(group: Group, size: int) -> list[Share]:
     """Step s pairs the chips that differ in bit s of a coordinate. A torus's axes take turns."""
     inner, outer = _by_slice(group, [_halving(axis) for axis in group.lines])
-    steps = _by_turns(inner) if group.seating.on_torus else [step for steps in inner for step in steps]
+    steps = _by_turns(inner) if group.geometry.on_torus else [step for steps in inner for step in steps]
     return [Share(tour((*steps, *outer)), 0, size)]
 
 
@@ -44,12 +44,12 @@ def bruck(kind: Kind, size: int, group: Group) -> Schedule:
     """In each step, a chip gets all that the one 1, 2, 4, ... places on has gathered. Any count will do."""
     chips, stages = group.size, []
     # The first steps carry least, so they join the farthest chips.
-    order = group.seating.layout.T.ravel()
-    edges, place = even_cuts(0, size, chips), np.arange(chips)
+    order = group.geometry.layout.T.ravel()
+    edges, chip = even_cuts(0, size, chips), np.arange(chips)
     for gap in (2**step for step in range((chips - 1).bit_length())):
-        end = place + min(gap, chips - gap)
+        end = chip + min(gap, chips - gap)
         # The shards may run past the buffer's end, and go on from its start.
-        start, stop = np.stack([edges[place], 0 * place]), edges[[end.clip(max=chips), (end - chips).clip(0)]]
+        start, stop = np.stack([edges[chip], 0 * chip]), edges[[end.clip(max=chips), (end - chips).clip(0)]]
         stage = Stage.between("copy", order, np.roll(order, gap), 0, 0)
         padded = np.tile([min(gap, chips - gap) * -(-size // chips), 0], chips)
         pieces = stage.first.repeat(2), stage.steps.repeat(2), start.T.ravel(), stop.T.ravel()
@@ -76,7 +76,7 @@ def _swinging(axis: Axis, sign: int) -> list[Axis]:
 
 def _by_slice(group: Group, steps: list[list[Axis]]) -> tuple[list[list[Axis]], list[Axis]]:
     """The steps along each axis within a slice, and those across the slices."""
-    return (steps[:-1], steps[-1]) if len(group.seating.layout) > 1 else (steps, [])
+    return (steps[:-1], steps[-1]) if len(group.geometry.layout) > 1 else (steps, [])
 
 
 def _by_turns(steps: Sequence[Sequence[Axis]]) -> list[Axis]:

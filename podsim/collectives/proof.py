@@ -34,7 +34,7 @@ def _fault(kind: AnyKind, stage: Stage, size: int, chips: int) -> str | None:
     if not len(stage.first) == len(stage.steps) == len(stage.start) == len(stage.stop) > 0:
         return "no pieces, or arrays of different lengths"
     if stage.path.min() < 0 or stage.path.max() >= chips:
-        return f"a chip outside 0 to {chips - 1}; number chips by their place in the group"
+        return f"a chip outside 0 to {chips - 1}; number chips by their index in the group"
     if stage.first.min() < 0 or stage.steps.min() < 1 or (stage.first + stage.steps).max() >= len(stage.path):
         return "a piece that takes no step, or runs off the path"
     if stage.start.min() < 0 or stage.stop.max() > size or (stage.stop < stage.start).any():

@@ -127,32 +127,32 @@ def relayed(
 
 def _shares(exchange: Exchange) -> Ints:
     """The bytes as [source, target, group]. If all groups have the same, one stands for them."""
-    matrix, places = exchange.matrix, exchange.groups.size
+    matrix, chips = exchange.matrix, exchange.groups.size
     if matrix is None:
-        return np.full((places, places, 1), exchange.even_size // places)
+        return np.full((chips, chips, 1), exchange.even_size // chips)
     dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    return np.moveaxis(dense.reshape(-1, places, places), 0, -1)
+    return np.moveaxis(dense.reshape(-1, chips, chips), 0, -1)
 
 
 def _shifted_messages(stages: Shifted, shares: Ints) -> Iterator[tuple[Ints, Ints, Ints]]:
     """Each stage's sources and targets, and their sizes as [message, group]."""
-    places = stages.grid.ravel()
-    cells, held = np.arange(len(places)), np.empty(shares.shape, np.int64)
+    indices = stages.grid.ravel()
+    cells, held = np.arange(len(indices)), np.empty(shares.shape, np.int64)
     for offset in range(len(cells)):
-        held[offset] = shares[places, places[stages.moved(cells, offset)]]
+        held[offset] = shares[indices, indices[stages.moved(cells, offset)]]
     for steps, sizes in stages.sizes(held):
-        targets = places[stages.moved(cells, steps[:, None])].ravel()
-        yield np.tile(places, len(steps)), targets, sizes.reshape(len(targets), -1)
+        targets = indices[stages.moved(cells, steps[:, None])].ravel()
+        yield np.tile(indices, len(steps)), targets, sizes.reshape(len(targets), -1)
 
 
 def _replayed_messages(schedule: Schedule, size: int, shares: Ints) -> Iterator[tuple[Ints, Ints, Ints]]:
     """The same for any schedule. A piece of a share stands for as large a part of the matrix's entry."""
-    places = len(shares)
-    edges, stages = in_segments("all_to_all", replace(schedule, parts=()), size, places)
-    share_edges = even_cuts(0, size, places)
+    chips = len(shares)
+    edges, stages = in_segments("all_to_all", replace(schedule, parts=()), size, chips)
+    share_edges = even_cuts(0, size, chips)
     target = share_edges.searchsorted(edges[:-1], "right") - 1
     low, high = (
-        ((ends - share_edges[target]) / (size // places))[:, None] for ends in (edges[:-1], edges[1:])
+        ((ends - share_edges[target]) / (size // chips))[:, None] for ends in (edges[:-1], edges[1:])
     )
     held = (np.rint(shares[:, target] * high) - np.rint(shares[:, target] * low)).astype(np.int64)
     for stage in stages:

@@ -104,15 +104,15 @@ def radiate(action: Action, blocks: Sequence[tuple[Level, Ints, Ints]], both_way
             stages.append(_straight(action, rings, start, stop))
             continue
         count, length = rings.shape
-        seat = np.broadcast_to(np.arange(length), rings.shape)
-        for outwards, arms in _arms(level, seat, start[rings], stop[rings], both_ways).items():
+        position = np.broadcast_to(np.arange(length), rings.shape)
+        for outwards, arms in _arms(level, position, start[rings], stop[rings], both_ways).items():
             # Pieces that come in run against their arm, but the textbook ring keeps its one direction.
             forwards = outwards != (action == "reduce" and both_ways)
             # Each ring is written twice over, so that no piece has to wrap round the path.
             path = np.tile(rings if forwards else rings[:, ::-1], 2)
-            place = seat if forwards else length - 1 - seat
+            along = position if forwards else length - 1 - position
             steps, low, high = (np.stack(column) for column in zip(*arms, strict=True))
-            origin = (place - steps * (action == "reduce")) % length
+            origin = (along - steps * (action == "reduce")) % length
             first = np.arange(count)[:, None] * 2 * length + origin
             # Shards differ by a byte at most. Timing all as the largest keeps equal chips exactly in step.
             padded = np.full(steps.shape, (high - low).max())
@@ -131,14 +131,14 @@ def _straight(action: Action, rings: Ints, start: Ints, stop: Ints) -> Stage:
 
 
 def _arms(
-    level: Level, seat: Ints, start: Ints, stop: Ints, both_ways: bool
+    level: Level, position: Ints, start: Ints, stop: Ints, both_ways: bool
 ) -> dict[bool, list[tuple[Ints, Ints, Ints]]]:
     """What goes forwards (True) and backwards from each chip, as (steps, start, stop)."""
-    others = np.full(seat.shape, level.span - 1)
+    others = np.full(position.shape, level.span - 1)
     if not both_ways:
         return {True: [(others, start, stop)]}
     if not level.axis.closed:
-        return {True: [(others - seat, start, stop)], False: [(seat, start, stop)]}
+        return {True: [(others - position, start, stop)], False: [(position, start, stop)]}
     far, near = others - others // 2, others // 2
     if level.span % 2:
         return {True: [(far, start, stop)], False: [(far, start, stop)]}

@@ -1,6 +1,6 @@
 """A collective's schedule: who sends which bytes to whom, as plain arrays.
 
-Chips are numbered by their place in the group, from 0.
+Chips are numbered by their index in the group, from 0.
 """
 
 from collections.abc import Iterable, Sequence

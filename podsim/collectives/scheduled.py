@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from podsim.arrays import Bools, Ints, runs_of, starts_of
-from podsim.collectives.legs import Placed, leg_totals, mark_chips, number_pairs
+from podsim.collectives.legs import PathPieces, leg_totals, mark_chips, number_pairs
 from podsim.collectives.limits import check_hops, check_routes
 from podsim.collectives.real_chips import Losses
 from podsim.collectives.schedule import Schedule
@@ -20,7 +20,7 @@ from podsim.network.traffic import MOST_HBM_PASSES, Pieces, Traffic, connect, me
 
 
 class Scheduled:
-    """See `Pattern` for the methods. `members` holds ranks, as [group, place]."""
+    """See `Pattern` for the methods. `members` holds ranks, as [group, index]."""
 
     def __init__(self, topology: Topology, members: Ints, schedule: Schedule, algorithm: str = "") -> None:
         self.topology, self.members, self.algorithm = topology, members, algorithm
@@ -33,7 +33,7 @@ class Scheduled:
         self.path_starts = starts_of(np.array([len(stage.path) for stage in stages]))
         self.path = _joined([stage.path for stage in stages])
         first = first + self.path_starts[:-1].repeat(counts)
-        self.pieces = Placed(np.arange(len(stages)).repeat(counts), first, steps, timed)
+        self.pieces = PathPieces(np.arange(len(stages)).repeat(counts), first, steps, timed)
         self.size = int(max(stage.stop.max(initial=0) for stage in stages))
         self.is_padded = not np.array_equal(sizes, self.pieces.sizes)
         used, self.leg_bytes = leg_totals(len(self.path), self.pieces.first, self.pieces.steps, sizes)
@@ -54,7 +54,7 @@ class Scheduled:
         represents = symmetry.represents(self.members)
         groups = np.flatnonzero(represents.any(axis=1))
         piece, group = np.nonzero(represents[groups].T[self.path[self.pieces.first]])
-        stages, first, steps, sizes = Placed(*(column[piece] for column in self.pieces))
+        stages, first, steps, sizes = PathPieces(*(column[piece] for column in self.pieces))
         legs: Ints
         check_hops(steps.sum())
 

@@ -40,10 +40,10 @@ class Shifted(Sequence[Stage]):
         steps, carried = self.rounds[index]
         order = np.argsort(steps, kind="stable")
         distinct, message = np.unique(steps[order], return_inverse=True)
-        cells, places = np.arange(self.grid.size)[:, None], self.grid.ravel()
-        stage = Stage.between("move", places[cells], places[self.moved(cells, distinct)], 0, 0)
+        cells, indices = np.arange(self.grid.size)[:, None], self.grid.ravel()
+        stage = Stage.between("move", indices[cells], indices[self.moved(cells, distinct)], 0, 0)
         first = stage.first.reshape(len(cells), -1)[:, message].ravel()
-        edges, ends = even_cuts(0, self.size, len(cells)), places[self.moved(cells, carried[order])].ravel()
+        edges, ends = even_cuts(0, self.size, len(cells)), indices[self.moved(cells, carried[order])].ravel()
         return replace(
             stage,
             first=first,
@@ -110,7 +110,7 @@ def bruck(kind: str, size: int, group: Group) -> Schedule:
 def _axes(group: Group) -> Iterator[tuple[Ints, int, int]]:
     """Each cell's coordinate, the stride and the side. The nearest chips come first, and slices last."""
     stride = 1
-    for side in reversed(group.seating.layout.shape):
+    for side in reversed(group.geometry.layout.shape):
         if side > 1:
             yield np.arange(group.size) // stride % side, stride, side
         stride *= side
@@ -123,4 +123,4 @@ def _round(steps: Ints) -> Round:
 
 
 def _schedule(group: Group, size: int, rounds: list[Round]) -> Schedule:
-    return Schedule(Shifted(group.seating.layout, rounds, size))
+    return Schedule(Shifted(group.geometry.layout, rounds, size))

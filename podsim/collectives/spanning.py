@@ -13,9 +13,9 @@ import numpy as np
 
 from podsim.arrays import NONE, Ints, runs_of
 from podsim.collectives.cables import ring_cables
+from podsim.collectives.geometry import GroupGeometry
 from podsim.collectives.group import Group
 from podsim.collectives.schedule import AnyKind, Schedule, Stage, adds, copies, even_cuts
-from podsim.collectives.seating import Seating
 
 MOST_PIECES = 2**21  # In all the groups. Simulating them takes a second or two.
 MOST_CHUNKS = 4096  # More would hardly shorten the time in which the pipeline fills.
@@ -71,7 +71,7 @@ def _trees(group: Group, kind: AnyKind, roots: bytes) -> tuple[Edges | None, Edg
 
 def _edges(group: Group) -> Ints:
     """The sources and targets that a tree may join: neighbours in a slice, and a ring across the slices."""
-    healthy = Seating(group.topology.healthy, group.members)
+    healthy = GroupGeometry(group.topology.healthy, group.members)
     edges = []
     for rows, cables, order in (
         (healthy.rows, healthy.cables, healthy.ring),

@@ -1,6 +1,6 @@
 """Broadcasts down trees, in pieces, so that a chip passes one on while the next arrives.
 
-A tree is an array of each place's parent, with NONE for the root.
+A tree is an array of each chip's parent, with NONE for the root.
 """
 
 import math
@@ -21,8 +21,8 @@ FAN_OUTS = (2, 3, 4, 6, 8, 12, 16, 24, 36, 64, 128)
 def one_tree(group: Group, size: int) -> Ints:
     """The shortest ways over the group's own cables. With none, the fan-out that suits the size."""
     rows, link = from_root(group), group.topology.link
-    if group.seating.cables:
-        inner = _on_rows(group.seating.rows, group.seating.cables.shortest_tree(_root_seat(group))[None])
+    if group.geometry.cables:
+        inner = _on_rows(group.geometry.rows, group.geometry.cables.shortest_tree(_root_node(group))[None])
     else:
         inner = _on_rows(
             rows, _nested(_fan_out(rows.shape[1], size / link.bandwidth, link.latency), rows.shape[1])
@@ -35,43 +35,43 @@ def one_tree(group: Group, size: int) -> Ints:
 def many_trees(group: Group) -> Ints:
     """Trees that share none of the group's cables. With no cables, two in which a chip sends for only one."""
     rows = from_root(group)
-    if group.seating.cables:
-        inner = _on_rows(group.seating.rows, disjoint_trees(group.seating.cables, _root_seat(group)))
+    if group.geometry.cables:
+        inner = _on_rows(group.geometry.rows, disjoint_trees(group.geometry.cables, _root_node(group)))
     else:
         inner = _on_rows(rows, twin_trees(rows.shape[1]))
     return _joined(inner, rows[:, 0], twin_trees(len(rows)))
 
 
 def twin_trees(count: int) -> Ints:
-    """Two binary trees below place 0. The leaves of each are the inner nodes of the other."""
+    """Two binary trees below index 0. The leaves of each are the inner nodes of the other."""
     trees = np.full((2, count), NONE)
-    places = np.arange(1, count)
-    low = places & -places
+    indices = np.arange(1, count)
+    low = indices & -indices
     # In order: a parent differs from its child in the child's lowest bit, and so lies near it.
-    parents = (places - low) | (low << 1)
-    trees[0, 1:] = np.where(parents < count, parents, places - low)
-    twin = np.append(0, np.roll(places, -1) if count % 2 == 0 else places[::-1])
+    parents = (indices - low) | (low << 1)
+    trees[0, 1:] = np.where(parents < count, parents, indices - low)
+    twin = np.append(0, np.roll(indices, -1) if count % 2 == 0 else indices[::-1])
     trees[1, twin[1:]] = twin[trees[0, 1:]]
     return trees
 
 
 def from_root(group: Group) -> Ints:
-    """The places as [slice, seat], near ones together, and turned so that the root comes first."""
-    layout = group.seating.layout
+    """The indices as [slice, node], near ones together, and turned so that the root comes first."""
+    layout = group.geometry.layout
     (root,) = np.argwhere(layout == group.root)
     return np.roll(layout, tuple(-root), tuple(range(layout.ndim))).reshape(len(layout), -1)
 
 
-def pipeline(group: Group, trees: Ints, places: Ints, edges: Ints) -> list[Stage]:
-    """Send pieces down the trees, one level a stage. Each column of `places` runs the trees on its own.
+def pipeline(group: Group, trees: Ints, indices: Ints, edges: Ints) -> list[Stage]:
+    """Send pieces down the trees, one level a stage. Each column of `indices` runs the trees on its own.
 
-    Node i of column c is `places[i, c]`, and tree t carries its bytes `edges[c, t]` to `edges[c, t + 1]`.
+    Node i of column c is `indices[i, c]`, and tree t carries its bytes `edges[c, t]` to `edges[c, t + 1]`.
     """
     depths = _depths(trees)
     tree, child = np.nonzero(depths)
     order = np.argsort(depths[tree, child], kind="stable")
     tree, child = tree[order], child[order]
-    sources, targets, level = places[trees[tree, child]], places[child], depths[tree, child] - 1
+    sources, targets, level = indices[trees[tree, child]], indices[child], depths[tree, child] - 1
     start, sizes = edges[:, :-1].T[tree], np.diff(edges).T[tree]
     count = piece_count(
         group, sources, targets, int(sizes.max()), int(level[-1]), len(trees) > 1, MOST_MESSAGES
@@ -98,7 +98,7 @@ def piece_count(
     if not relays:
         return 1
     cost = group.cost_of(sources, targets)
-    sending = size * cost.pace
+    sending = size * cost.seconds_per_byte
     count = relays * sending / (FILLING * (sending + relays * cost.latency))
     if in_step and cost.latency:
         count = min(count, math.sqrt(relays * sending / cost.latency))
@@ -124,7 +124,7 @@ def _fan_out(count: int, sending: float, latency: float) -> int:
 
 
 def _nested(children: int, count: int) -> Ints:
-    """One tree, in which each place shares the run of places behind it among its children."""
+    """One tree, in which each chip shares the run of chips behind it among its children."""
     parents, heads, ends = np.full(count, NONE), np.array([0]), np.array([count])
     while len(heads):
         cuts = heads[:, None] + 1 + (ends - heads - 1)[:, None] * np.arange(children + 1) // children
@@ -135,12 +135,12 @@ def _nested(children: int, count: int) -> Ints:
     return parents[None]
 
 
-def _root_seat(group: Group) -> int:
-    return int(np.argwhere(group.seating.rows == group.root)[0, 1])
+def _root_node(group: Group) -> int:
+    return int(np.argwhere(group.geometry.rows == group.root)[0, 1])
 
 
 def _on_rows(rows: Ints, trees: Ints) -> Ints:
-    """From trees of seats to trees of places, with a root in each row."""
+    """From trees of nodes to trees of indices, with a root in each row."""
     placed = np.empty((len(trees), rows.size), int)
     placed[:, rows] = np.where(trees[:, None] == NONE, NONE, rows[:, trees].swapaxes(0, 1))
     return placed

@@ -64,22 +64,22 @@ def from_distances(topology: Topology, batches: Iterable[Messages]) -> float:
 
 def _through_cuts(partition: Partition, kind: str, members: Ints, root: int) -> float:
     """The seconds for each byte of the buffer."""
-    (groups, places), parts = members.shape, len(partition.inflow)
+    (groups, chips), parts = members.shape, len(partition.inflow)
     keys, inside = np.unique(
         np.arange(groups)[:, None] * parts + partition.part_of[members], return_counts=True
     )
     group, part = np.divmod(keys, parts)
-    outside, has_root = places - inside, part == partition.part_of[members[group, root]]
+    outside, has_root = chips - inside, part == partition.part_of[members[group, root]]
     # For each group in each part, the shares of the buffer that must leave the part and enter it.
     match kind:
         case "all_gather" | "reduce_scatter":
-            shares = inside * (outside > 0) / places, outside / places
+            shares = inside * (outside > 0) / chips, outside / chips
         case "broadcast" | "reduce":
             shares = has_root & (outside > 0), ~has_root
         case "all_reduce":
             shares = outside > 0, outside > 0
         case _:
-            shares = (inside * outside / places,) * 2
+            shares = (inside * outside / chips,) * 2
     leaving, entering = shares[::-1] if kind in ("reduce_scatter", "reduce") else shares
     seconds = _slowest_part(partition, part, leaving, entering)
     if kind == "all_reduce":

@@ -15,7 +15,7 @@ PROBE_BYTES = 2**20
 class StepCost(NamedTuple):
     """In seconds, with any faults, and for the slowest pair of neighbours."""
 
-    pace: float
+    seconds_per_byte: float
     """For each byte that a chip sends to each of its neighbours."""
     adding: float
     """For each byte that a chip adds."""
@@ -24,13 +24,14 @@ class StepCost(NamedTuple):
 
 def step_cost(topology: Topology, sources: Ints, targets: Ints) -> StepCost:
     loads = link_loads(topology, [Messages(sources, targets, np.full(len(sources), PROBE_BYTES))])
-    pace = float(link_seconds(topology, loads).max()) / PROBE_BYTES
+    seconds_per_byte = float(link_seconds(topology, loads).max()) / PROBE_BYTES
     abroad = crosses_slices(topology, sources, targets)
     if abroad.any():
         peers = np.bincount(sources[abroad]).max()
         overhead = between_slices(topology, sources[abroad], targets[abroad], peers, added=1, piece=0)
-        pace = max(pace, overhead.sending)
+        seconds_per_byte = max(seconds_per_byte, overhead.sending)
     else:
         overhead = within_slice(topology, added=1)
-        pace *= max(1, overhead.sending * topology.link.bandwidth)
-    return StepCost(pace, overhead.adding, longest_latency(topology, sources, targets) + overhead.delay)
+        seconds_per_byte *= max(1, overhead.sending * topology.link.bandwidth)
+    latency = longest_latency(topology, sources, targets) + overhead.delay
+    return StepCost(seconds_per_byte, overhead.adding, latency)

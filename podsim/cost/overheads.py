@@ -62,10 +62,10 @@ def between_slices(
         return Overhead()
     dcn = chip.dcn
     # A host's connection is shared by all that its chips send.
-    pace = peers * float(np.bincount(hosts[np.unique(sources)]).max()) / network.bandwidth
+    seconds_per_byte = peers * float(np.bincount(hosts[np.unique(sources)]).max()) / network.bandwidth
     slices = len(np.union1d(sources // topology.slice_chips, targets // topology.slice_chips))
     slowdown = congestion(chip, slices)
     adding = added / dcn.reduction if dcn.reduction else 0.0
     # Measured reductions show no fixed cost, presumably as hosts cut them into small blocks.
-    ramp = 0.0 if added else min(piece * pace, dcn.ramp)
-    return Overhead(slowdown * pace / dcn.two_way_efficiency, slowdown * adding, ramp)
+    ramp = 0.0 if added else min(piece * seconds_per_byte, dcn.ramp)
+    return Overhead(slowdown * seconds_per_byte / dcn.two_way_efficiency, slowdown * adding, ramp)

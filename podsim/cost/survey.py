@@ -55,7 +55,7 @@ def _follow(
     sources, targets, routes, rates, latencies = connections
     stages, first, steps, sizes, legs, _ = pieces
     sent, free = np.zeros(len(sources)), np.zeros(len(sources))
-    pace, latency = _slowest(routes, rates, latencies)
+    byte_ticks, latency = _slowest(routes, rates, latencies)
     entered = floor.copy()
     for piece, size in enumerate(sizes):
         if piece and stages[piece] != stages[piece - 1]:
@@ -66,13 +66,13 @@ def _follow(
             part = size if count == 1 else np.ceil(size / count)
             sent[connection] += part
             start = entered[sources[connection]]
-            free[connection] = max(free[connection], start) + part * pace[connection]
-            ready = max(ready, start) + part * pace[connection] + latency[connection]
+            free[connection] = max(free[connection], start) + part * byte_ticks[connection]
+            ready = max(ready, start) + part * byte_ticks[connection] + latency[connection]
             target = targets[connection]
             floor[target] = max(floor[target], ready, free[connection] + latency[connection])
 
     for connection, source in enumerate(sources):
-        own_time[source] = max(own_time[source], sent[connection] * pace[connection])
+        own_time[source] = max(own_time[source], sent[connection] * byte_ticks[connection])
         route = routes.first[connection]
         for link in routes.links[routes.starts[route] : routes.starts[route + routes.counts[connection]]]:
             link_bytes[link] += sent[connection]
@@ -85,13 +85,14 @@ def _follow_hubs(
     """The same for messages that all leave at the start."""
     for hub in routes.hubs:
         nodes, legs = routes.nodes[hub.node :][: hub.nodes], routes.columns[hub.column :][: hub.columns]
-        paces, totals = np.zeros(hub.nodes), np.zeros(hub.nodes)
+        # For each node of the hub's trees, the ticks a byte on the slowest link between it and the hub.
+        slowest, totals = np.zeros(hub.nodes), np.zeros(hub.nodes)
         for node in range(1, hub.nodes):
-            paces[node] = max(paces[nodes[node].parent], hub.share * TICKS / bandwidth[nodes[node].link])
-        leg_paces, leg_totals, arrivals = paces[legs["node"]], np.zeros(hub.columns), np.zeros(hub.columns)
-        for place, row in enumerate(routes.rows[hub.row :][: hub.rows]):
-            sizes = routes.sizes[hub.cell + place * hub.columns :][: hub.columns]
-            total, longest = _follow_row(sizes, paces[row.node], row.latency, leg_paces, leg_totals, arrivals)
+            slowest[node] = max(slowest[nodes[node].parent], hub.share * TICKS / bandwidth[nodes[node].link])
+        way_out, leg_totals, arrivals = slowest[legs["node"]], np.zeros(hub.columns), np.zeros(hub.columns)
+        for index, row in enumerate(routes.rows[hub.row :][: hub.rows]):
+            sizes = routes.sizes[hub.cell + index * hub.columns :][: hub.columns]
+            total, longest = _follow_row(sizes, slowest[row.node], row.latency, way_out, leg_totals, arrivals)
             totals[row.node] += total
             own_time[row.member] = max(own_time[row.member], SINGLE_SLACK * longest)
         for column, leg in enumerate(legs):
@@ -104,12 +105,12 @@ def _follow_hubs(
 
 @vectorised
 def _follow_row(
-    sizes: Table, pace: float, latency: float, paces: Floats, totals: Floats, arrivals: Floats
+    sizes: Table, way_in: float, latency: float, way_out: Floats, totals: Floats, arrivals: Floats
 ) -> tuple[float, float]:
     """Add a row to its columns. Returns its bytes, and the ticks that its slowest message takes to leave."""
     total = longest = 0.0
     for column in range(len(sizes)):
-        leaves = sizes[column] * max(pace, paces[column])
+        leaves = sizes[column] * max(way_in, way_out[column])
         totals[column] += sizes[column]
         arrivals[column] = max(arrivals[column], leaves + latency if sizes[column] else 0.0)
         total, longest = total + sizes[column], max(longest, leaves)
@@ -119,9 +120,9 @@ def _follow_row(
 @kernel
 def _slowest(routes: Routes, rates: Floats, latencies: Ints) -> tuple[Floats, Floats]:
     """For each connection: the ticks a byte on its slowest route, and the latency of its shortest."""
-    pace, latency = np.zeros(len(routes.first)), np.full(len(routes.first), np.inf)
+    byte_ticks, latency = np.zeros(len(routes.first)), np.full(len(routes.first), np.inf)
     for connection, first in enumerate(routes.first):
         for route in range(first, first + routes.counts[connection]):
-            pace[connection] = max(pace[connection], TICKS / rates[route])
+            byte_ticks[connection] = max(byte_ticks[connection], TICKS / rates[route])
             latency[connection] = min(latency[connection], latencies[route])
-    return pace, latency
+    return byte_ticks, latency

@@ -32,13 +32,13 @@ class Symmetry:
     def find(cls, topology: Topology, keeps_program: Callable[[Ints], bool], with_hosts: bool) -> Self:
         """Fold by the least shift along each axis that keeps the program, and the hosts if they matter."""
         lowest = np.arange(topology.chips)
-        seats = lowest % topology.slice_chips % topology.host_chips if with_hosts else None
+        slots = lowest % topology.slice_chips % topology.host_chips if with_hosts else None
 
         def keeps_all(shift: Ints) -> bool:
             # A gateway is shared by its whole slice, so no part of the slice can stand for the rest.
             if topology.oversubscription > 1 and shift[0] % topology.slice_chips:
                 return False
-            return (seats is None or _keeps_hosts(shift, seats)) and keeps_program(shift)
+            return (slots is None or _keeps_hosts(shift, slots)) and keeps_program(shift)
 
         for unit, order in topology.unit_shifts():
             shift, step = _least_shift(unit, order, keeps_all)
@@ -128,10 +128,10 @@ def _least_shift(unit: Ints, order: int, keeps: Callable[[Ints], bool]) -> tuple
     return unit, order
 
 
-def _keeps_hosts(shift: Ints, seats: Ints) -> bool:
-    """Whether the chips of each host go to one host, in their order. `seats` are their places in a host."""
-    first_of_host = np.arange(len(seats)) - seats
-    return bool((seats[shift] == seats).all() and (shift - seats == shift[first_of_host]).all())
+def _keeps_hosts(shift: Ints, slots: Ints) -> bool:
+    """Whether the chips of each host go to one host, in their order. `slots` are their places in a host."""
+    first_of_host = np.arange(len(slots)) - slots
+    return bool((slots[shift] == slots).all() and (shift - slots == shift[first_of_host]).all())
 
 
 def _numbered(representative: Ints, representatives: Ints) -> Ints:

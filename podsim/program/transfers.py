@@ -12,7 +12,7 @@ from podsim.arrays import Ints
 from podsim.program.nodes import Transfer
 
 Matrix = Any
-"""Bytes by place: as [source, target], which may be a SciPy CSR array, or [group, source, target]."""
+"""Bytes between a group's chips: as [source, target], which may be sparse, or [group, source, target]."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Groups:
     """Equal groups of chips that each do the same transfer among themselves.
 
     `grid[g]` holds the ranks of group g, with one dimension for each axis that the user named.
-    A chip's place in its group is its row-major index there.
+    A chip's index in its group is in row-major order.
     """
 
     grid: Ints
@@ -31,7 +31,7 @@ class Groups:
 
     @cached_property
     def members(self) -> Ints:
-        """Ranks, as [group, place]."""
+        """Ranks, as [group, index]."""
         return self.grid.reshape(len(self.grid), -1)
 
     @property
@@ -45,7 +45,7 @@ class GroupTransfer(Transfer):
     algorithm: str | Path = "auto"
     """A name, or a file of MSCCL."""
     root: int = 0
-    """The place in each group that a broadcast comes from, or that a reduce goes to."""
+    """The index in each group that a broadcast comes from, or that a reduce goes to."""
 
     @property
     def is_empty(self) -> bool:
@@ -80,9 +80,9 @@ class Exchange(GroupTransfer):
         return -(-self.size // self.groups.size) * self.groups.size
 
 
-def even_shares(size: int, places: int) -> Ints:
+def even_shares(size: int, chips: int) -> Ints:
     """The matrix in which every chip sends `size` bytes in even shares. It takes the memory of one row."""
-    return np.broadcast_to((size + np.arange(places)) // places, (places, places))
+    return np.broadcast_to((size + np.arange(chips)) // chips, (chips, chips))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -55,11 +55,11 @@ class Peers:
         if not (sent := self._sent(record)):
             return np.arange(self.topology.chips) if span.chips is None else span.chips
         if (key := (id(sent), chip)) not in self._chips:
-            group, place = sent.locate(chip)
+            group, index = sent.locate(chip)
             if record.kind in _EVERY_CHIP_NEEDS_ALL or sent.shifts is not None:
                 self._chips[key] = sent.members[group]
             elif _is_relayed(record, sent):
-                self._chips[key] = sent.members[group, _upstream(sent, place)]
+                self._chips[key] = sent.members[group, _upstream(sent, index)]
             else:
                 self._chips[key] = np.union1d(sent.of_chip(chip).sources, [chip])
         return self._chips[key]
@@ -84,12 +84,12 @@ def _is_relayed(record: Record, sent: MessageSet) -> bool:
     return sent.matrix is None and "group_size" in record.detail
 
 
-def _upstream(sent: MessageSet, place: int) -> Ints:
-    """The places from which pieces can be passed on to `place`."""
+def _upstream(sent: MessageSet, index: int) -> Ints:
+    """The indices from which pieces can be passed on to `index`."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import breadth_first_order
 
     assert sent.pairs is not None
-    (sources, targets, _), places = sent.pairs, sent.members.shape[1]
-    backwards = csr_array((np.ones(len(sources)), (targets, sources)), (places, places))
-    return np.asarray(breadth_first_order(backwards, place, return_predecessors=False))
+    (sources, targets, _), chips = sent.pairs, sent.members.shape[1]
+    backwards = csr_array((np.ones(len(sources)), (targets, sources)), (chips, chips))
+    return np.asarray(breadth_first_order(backwards, index, return_predecessors=False))

@@ -98,7 +98,7 @@ def test_a_snake_finds_a_ring_of_single_hops_among_shuffled_ranks(name):
 def test_the_tiers_of_a_bare_graph_are_found():
     for graph, tiers in (shuffled("fat-tree-54"), (6, 3, 3)), (servers(3, 8), (3, 8)):
         network = podsim.make_topology(graph)
-        layout = Group(network, np.arange(network.chips)[None]).seating.layout
+        layout = Group(network, np.arange(network.chips)[None]).geometry.layout
         assert layout.shape == (1, *tiers)
         nearest = layout.reshape(-1, tiers[-1])
         assert (network.hops(nearest[:, :1].repeat(tiers[-1] - 1), nearest[:, 1:].ravel()) == 2).all()

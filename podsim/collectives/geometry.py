@@ -1,4 +1,4 @@
-"""How the chips of a group lie in the network. All arrays hold places in the group."""
+"""How the chips of a group lie in the network. All arrays hold indices in the group."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +15,8 @@ MOST_MEASURED = 5000  # Chips between all of which distances are found. More are
 
 
 @dataclass(frozen=True, eq=False)
-class Seating:
-    """`members` holds ranks, as [group, place]. A seat is a chip's index in its row of `rows`."""
+class GroupGeometry:
+    """`members` holds ranks, as [group, index]. A node is a chip's index in its row of `rows`."""
 
     topology: Topology
     members: Ints
@@ -45,7 +45,7 @@ class Seating:
 
     @cached_property
     def rows(self) -> Ints:
-        """As [slice, seat], or as one row if the chips form no grid."""
+        """As [slice, node], or as one row if the chips form no grid."""
         if self.grid is not None:
             return self.grid.reshape(len(self.grid), -1)
         return (self._along_the_pod() if len(self.members) == 1 else np.arange(self.members.shape[1]))[None]
@@ -64,7 +64,7 @@ class Seating:
 
     @cached_property
     def ring(self) -> Ints:
-        """The seats, in an order whose steps are short."""
+        """The nodes, in an order whose steps are short."""
         if self._is_measured:
             from podsim.collectives.nearness import short_ring
 
@@ -75,7 +75,7 @@ class Seating:
 
     @cached_property
     def cables(self) -> Cables | None:
-        """The links between the seats, if those alone join them all."""
+        """The links between the nodes, if those alone join them all."""
         return self.cables_over(0.5)
 
     def cables_over(self, speed: float) -> Cables | None:
