@@ -37,8 +37,9 @@ _ONLY_FOR_KERNELS = {
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the result on disk."""
-    # Numba watches only a kernel's own file. It files the code by name, so the name must carry the rest.
-    function.__qualname__ += f"_{_imports_digest(function.__module__)}"
+    # Numba watches only a kernel's own file, and fails on an old entry whose classes have since moved.
+    # It files the code by name, so the name must change with all the source that the kernel rests on.
+    function.__qualname__ += f"_{_module_digest(function.__module__).hex()[:12]}"
     compiled = numba.njit(error_model="numpy")(function)
     # Numba refuses if neither the package nor the user's cache folder is writable. Every run then compiles.
     with suppress(RuntimeError):
@@ -84,9 +85,8 @@ def _compiled_highest_bit(value):  # type: ignore[no-untyped-def]
     return lambda value: 63 - leading_zeros(np.int64(value))
 
 
-@cache
-def _imports_digest(name: str) -> str:
-    """A digest of a module's constants, and of every file whose compiled functions it can reach."""
+def _imports_digest(name: str) -> bytes:
+    """A digest of a module's constants, and of every file whose compiled functions or tuples it can reach."""
     digest = sha256()
     for value in list(vars(sys.modules[name]).values()):
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
@@ -94,17 +94,18 @@ def _imports_digest(name: str) -> str:
             digest.update(repr(value).encode())
         elif home != name and _is_compiled_code(value) and str(home).startswith("podsim."):
             digest.update(_module_digest(str(home)))
-    return digest.hexdigest()[:12]
+    return digest.digest()
 
 
 def _is_compiled_code(value: Any) -> bool:
-    return isinstance(value, ModuleType) or is_jitted(value) or value is highest_bit
+    is_tuple = isinstance(value, type) and issubclass(value, tuple)
+    return is_tuple or isinstance(value, ModuleType) or is_jitted(value) or value is highest_bit
 
 
 @cache
 def _module_digest(name: str) -> bytes:
     source = Path(sys.modules[name].__file__ or "").read_bytes()
-    return sha256(source + _imports_digest(name).encode()).digest()
+    return sha256(source + _imports_digest(name)).digest()
 
 
 def _import_array_maths() -> None:

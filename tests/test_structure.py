@@ -1,6 +1,7 @@
 """The code's own shape: no circles, and an engine that is safe to change."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -38,4 +39,8 @@ def test_editing_a_helper_compiles_its_kernels_again(tmp_path):
     helper.write_text(
         helper.read_text().replace("return size if count == 1", "return 2 * size if count == 1")
     )
+    assert total() == 42
+    # An upgrade may rename a class that the old code's signatures name.
+    for file in (tmp_path / "podsim").rglob("*.py"):
+        file.write_text(re.sub(r"\bRoutes\b", "Ways", file.read_text(encoding="utf-8")), encoding="utf-8")
     assert total() == 42
