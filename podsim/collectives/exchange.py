@@ -7,7 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from podsim.arrays import Ints, runs_of
-from podsim.collectives.limits import MAX_MESSAGES, MAX_ROUTE_HOPS, check_hops, check_memory, check_messages
+from podsim.collectives.limits import (
+    MAX_MESSAGES,
+    MAX_ROUTE_HOPS,
+    check_hops,
+    check_memory,
+    check_messages,
+    check_traffic,
+)
 from podsim.collectives.real_chips import Losses
 from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
@@ -69,6 +76,7 @@ class AllToAll:
             return None
         check_messages(count)
         check_hops(count * self._mean_hops, MAX_ROUTE_HOPS)
+        check_traffic(count, count, count, count * self._mean_hops)
         chips = members_among(symmetry, self.members.ravel())
         sources, targets, sizes = map(np.concatenate, zip(*self._batches(self.timed, symmetry), strict=True))
         connections = connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets))

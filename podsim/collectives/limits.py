@@ -1,13 +1,14 @@
 """Refusing a transfer that is too large to simulate, before anything is built for it."""
 
 from podsim.arrays import Ints
+from podsim.collectives.memory import HOP_BYTES, LEG_BYTES, PIECE_BYTES, ROUTE_BYTES, check_fits
 from podsim.inputs.errors import InputError
 from podsim.inputs.units import show_size
 from podsim.network import Topology
 
 MAX_MESSAGES = 10**8
 MAX_HOPS = 2 * 10**9
-MAX_ROUTE_HOPS = 3 * 10**8  # Those of all the routes that are held at once. Each takes about 40 bytes.
+MAX_ROUTE_HOPS = 3 * 10**8  # Those of all the routes that are held at once.
 MAX_RELAYED = 2**22  # Messages of an all-to-all in stages. Each takes about 1 KB.
 MAX_HUB_BYTES = 2 * 2**30  # Of a dense all-to-all. A run needs about twice as much.
 _REMEDY = "use fewer chips, or limit it to some axes with `over`"
@@ -43,8 +44,18 @@ def check_hops(hops: float, limit: int = MAX_HOPS) -> None:
         )
 
 
+def check_traffic(pieces: int = 0, legs: int = 0, routes: int = 0, hops: float = 0) -> None:
+    """Refuse, before it is routed, what could not be held even with nothing else in the run."""
+    size = pieces * PIECE_BYTES + legs * LEG_BYTES + routes * ROUTE_BYTES + hops * HOP_BYTES
+    check_fits(
+        size, "use fewer chips, or remove what sets them apart, such as a late chip, a fault or jitter"
+    )
+
+
 def check_routes(topology: Topology, sources: Ints, targets: Ints) -> None:
     """An estimate, from a few hundred of the pairs. No route is longer than a slice has chips."""
     if len(sources) * topology.slice_chips > MAX_ROUTE_HOPS:
         some = slice(None, None, 1 + len(sources) // 300)
-        check_hops(len(sources) * topology.hops(sources[some], targets[some]).mean(), MAX_ROUTE_HOPS)
+        hops = len(sources) * topology.hops(sources[some], targets[some]).mean()
+        check_hops(hops, MAX_ROUTE_HOPS)
+        check_traffic(routes=len(sources), hops=hops)

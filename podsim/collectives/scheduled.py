@@ -8,7 +8,7 @@ import numpy as np
 
 from podsim.arrays import Bools, Ints, runs_of, starts_of
 from podsim.collectives.legs import PathPieces, leg_totals, mark_chips, number_pairs
-from podsim.collectives.limits import check_hops, check_routes
+from podsim.collectives.limits import check_hops, check_routes, check_traffic
 from podsim.collectives.real_chips import Losses
 from podsim.collectives.schedule import Schedule
 from podsim.cost.loads import link_loads
@@ -53,12 +53,14 @@ class Scheduled:
     def traffic(self, symmetry: Symmetry) -> Traffic:
         represents = symmetry.represents(self.members)
         groups = np.flatnonzero(represents.any(axis=1))
+        check_traffic(pieces=int(represents.sum(axis=0)[self.path[self.pieces.first]].sum()))
         piece, group = np.nonzero(represents[groups].T[self.path[self.pieces.first]])
         stages, first, steps, sizes = PathPieces(*(column[piece] for column in self.pieces))
         legs: Ints
         check_hops(steps.sum())
 
         if self.in_order and symmetry.copies == 1:
+            check_traffic(len(first), len(self.path) * len(groups), len(self.pair_sources) * len(groups))
             # Pieces share the legs of the path, of which there are far fewer than steps.
             sources, targets = (
                 self.members[:, ends].ravel() for ends in (self.pair_sources, self.pair_targets)
@@ -66,6 +68,7 @@ class Scheduled:
             legs = (self.pair_of_leg + groups[:, None] * len(self.pair_sources)).ravel()
             first = first + group * len(self.path)
         else:
+            check_traffic(len(first), legs=steps.sum(), routes=0 if self.in_order else steps.sum())
             at, group = runs_of(first, steps), groups[group].repeat(steps)
             sources, targets = self.members[group, self.path[at]], self.members[group, self.path[at + 1]]
             legs, first = np.arange(len(at)), starts_of(steps)[:-1]

@@ -51,6 +51,7 @@ class Links:
         self.joining: dict[tuple[Running, int], list[int]] = defaultdict(list)
         self.driving = False
         self.closed: list[Running] = []
+        self.members_closed = 0
         self.on_turn: Callable[[], bool] = lambda: False
         """Called before the fabric advances. It says whether it has given SimPy new events."""
 
@@ -152,6 +153,7 @@ class Links:
         number = self.number(running)
         self.fabric.close(number)
         self.closed.append(running)
+        self.members_closed += len(running.routed.ranks)
         del self.numbered[number]
 
     def _scale(self, number: int, factors: Floats) -> None:

@@ -62,7 +62,7 @@ class Log:
         self.binding, self.symmetry = binding, binding.symmetry
         self.shared: dict[tuple[Pattern, float], dict[str, Any]] = {}
         self.sent: list[Sent] = []
-        self.count = 0
+        self.count = self.times_kept = 0
         self.tallies: dict[Operation, Tally] = {}
         self.records: list[Record] = []
         self.spans: dict[int, Span] = {}
@@ -127,6 +127,7 @@ class Log:
             if span.chips is not None:
                 span.which = np.searchsorted(ranks, symmetry.representative[span.chips])
         self.spans[entry.index] = span
+        self.times_kept += len(ends)
         del self.open[entry.index]
         entry.starts, entry.ends, entry.ticks, entry.factors = {}, {}, _NO_TICKS, None
 

@@ -23,6 +23,7 @@ from podsim.simulation.binding import Binding
 from podsim.simulation.branches import branches_of
 from podsim.simulation.chips import Forks, RunningChip
 from podsim.simulation.events import Process
+from podsim.simulation.expense import Expense
 from podsim.simulation.findings import with_findings
 from podsim.simulation.history import History, Span
 from podsim.simulation.jitter import Draws, Jitter
@@ -71,11 +72,13 @@ def simulate(
     )
     with progress.told_to(on_progress):
         prepared = _prepare(binding, visits)
+    expense = Expense(binding, visits, all_rounds=not (can_fold and shortcuts), has_jitter=bool(jitter))
     bounds = Bounds(binding.symmetry, binding.demand)
     chain = bounds.longest_chain(shared) if shared else 0
     check_span(max(chain / TICKS, _most_work(visits, binding) if shared else 0))
 
     def report(time: int) -> None:
+        expense.watch(time / chain if chain else None, pod.log.times_kept, pod.links.members_closed)
         if on_progress and chain:
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
