@@ -10,6 +10,7 @@ VARIABLE, USUAL_LIMIT = "PODSIM_MAX_MEMORY", "6 GB"
 # Bytes at a run's peak, in the pattern, the routed traffic and the engine's tables together.
 # `benchmarks/unfolded.py` holds the estimates that follow from these against measured peaks.
 PIECE_BYTES, LEG_BYTES, ROUTE_BYTES, HOP_BYTES, GATE_BYTES = 260, 40, 400, 50, 40
+SCHEDULED_PIECE_BYTES = 180  # While a schedule is laid out, which is for all chips even if they fold.
 
 
 def check_fits(size: float, remedy: str, at_least: bool = True) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.collectives.group import Axis
+from podsim.collectives.memory import SCHEDULED_PIECE_BYTES, check_fits
 from podsim.collectives.schedule import Action, Kind, Part, Schedule, Stage, even_cuts
 
 
@@ -83,6 +84,9 @@ def ring_schedule(kind: Kind, shares: Sequence[Share], both_ways: bool = True) -
             first_shard = shard // level.shards * level.shards
             phases[phase].append((level, edges[first_shard], edges[first_shard + level.shards]))
 
+    pieces = sum(_count_pieces(level, both_ways) for share in shares for level in share.tour.levels)
+    check_fits(pieces * (1 + (kind == "all_reduce")) * SCHEDULED_PIECE_BYTES, "use fewer chips", at_least=False)
+
     def stages(action: Action) -> list[Stage]:
         return [radiate(action, phases[phase], both_ways) for phase in sorted(phases)]
 
@@ -90,6 +94,14 @@ def ring_schedule(kind: Kind, shares: Sequence[Share], both_ways: bool = True) -
     gathering = stages("copy") if kind != "reduce_scatter" else []
     parts = [Part(share.start, share.stop, share.tour.owners) for share in shares]
     return Schedule(reducing + gathering, parts, in_order=True)
+
+
+def _count_pieces(level: Level, both_ways: bool) -> int:
+    """How many `radiate` makes for it."""
+    rings, none = level.axis.rings, np.empty(0, int)
+    if level.axis.direct:
+        return int(rings.size * (rings.shape[1] - 1))
+    return rings.size * sum(map(len, _arms(level, none, none, none, both_ways).values()))
 
 
 def radiate(action: Action, blocks: Sequence[tuple[Level, Ints, Ints]], both_ways: bool = True) -> Stage:
