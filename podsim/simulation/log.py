@@ -132,7 +132,8 @@ class Log:
         if (key := (pattern, transfer.time_scale)) not in self.shared:
             fields = self.shared[key] = {"loads": Lazy(pattern.loads(self.symmetry))}
             if isinstance(transfer, GroupTransfer):
-                fields["best_possible"] = Lazy(partial(self.binding.patterns.limits.of, transfer))
+                limits = self.binding.patterns.limits
+                fields["best_possible"] = Lazy(lambda: limits.of(transfer) * transfer.time_scale)
             if (bound := self.binding.of(transfer)) and bound.demand and not bound.traffic.stream:
                 fields |= {
                     "sent": len(self.sent),

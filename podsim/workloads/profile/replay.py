@@ -19,7 +19,7 @@ from podsim.program.nodes import Unit
 from podsim.steps.context import Context
 from podsim.workloads.profile.operations import HOST_KINDS
 from podsim.workloads.profile.prediction import Predictor
-from podsim.workloads.profile.timeline import Flight, ModuleRun, OpCall, Timelines
+from podsim.workloads.profile.timeline import ROUNDING, Flight, ModuleRun, OpCall, Timelines
 
 SCALE_STEP = 1.002  # Runs of a transfer whose times are this close share one scale, and so are routed once.
 CLOSE_ENOUGH, MOST_TRIALS = 0.005, 20  # Most runs need one trial or two, and heavy sharing a dozen.
@@ -112,14 +112,13 @@ class _Replay:
         self.time = run.start
         for call in run.calls:
             self._add(call)
-        self._work("idle", "idle", run.end)
+        self._idle(run.end, least=ROUNDING)
         self._end_stretch()
         return (Graph(tuple(self.tasks), tuple(self.after)),) if len(self.tasks) > 1 else sum(self.tasks, ())
 
     def _add(self, call: OpCall) -> None:
         op, awaits = call.op, call.awaits
-        if awaits or call.start - self.time >= SHORTEST_GAP:
-            self._work("idle", "idle", call.start)
+        self._idle(call.start, least=ROUNDING if awaits else SHORTEST_GAP)
         if not awaits:
             there, here = (None if op.is_transfer else each.seconds(op) for each in (self.there, self.here))
             self._work(op.name, op.kind, call.end, here / there if here and there else None)
@@ -131,6 +130,10 @@ class _Replay:
             # What is left of a done, once its transfer is over, is the TensorCore's own.
             self.time = self.time if awaits.is_hidden else max(self.time, awaits.end)
             self._work(op.name, op.kind, call.end, scale=1.0)
+
+    def _idle(self, until: float, least: float) -> None:
+        if until - self.time >= least:
+            self._work("idle", "idle", until)
 
     def _work(self, name: str, kind: str, until: float, scale: float | None = None) -> None:
         if (seconds := until - self.time) > 0:
