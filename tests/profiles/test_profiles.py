@@ -218,6 +218,14 @@ def test_a_replay_follows_the_wiring_and_the_chip(tmp_path):
     assert replay(path, "v7x-2x2x1").time == us(10_000 * ratio + 1000, rel=1e-3)
 
 
+def test_a_transfer_that_beat_its_prediction_is_no_faster_than_its_best_possible(tmp_path):
+    device = Device().op(all_reduce(256 * MIB, FAR_PAIRS), 4000)  # Two pairs share a link, for over 6 ms.
+    device.time += 1e-4  # The rounding of a profile's clock, which is no idle time.
+    ops = replay(write_xplane(tmp_path, [device.end()])).ops.set_index("kind")
+    assert list(ops.index) == ["profile", "all_reduce"]
+    assert ops.best_possible_s["all_reduce"] < ops.time_s["all_reduce"] == us(4000, rel=2e-3)
+
+
 def test_a_chip_is_fitted_to_a_profile(cli, tmp_path):
     device, rate = Device(), 0.6 * V6E.hbm.bandwidth
     for size in (64, 256, 1024, 4096):
