@@ -218,6 +218,14 @@ def test_a_replay_follows_the_wiring_and_the_chip(tmp_path):
     assert replay(path, "v7x-2x2x1").time == us(10_000 * ratio + 1000, rel=1e-3)
 
 
+def test_a_replays_kernels_count_against_its_trust_only_on_another_chip(tmp_path):
+    path = write_xplane(tmp_path, [Device().op(fusion("add", 64 * MIB), 200).end()], "TPU v6 Lite")
+    assert not replay(path).summary()["trust"]
+    assert "100% of this time rests on figures never measured on v5p" in str(
+        replay(path, "v5p-2x2x2").summary()["trust"]
+    )
+
+
 def test_a_transfer_that_beat_its_prediction_is_no_faster_than_its_best_possible(tmp_path):
     device = Device().op(all_reduce(256 * MIB, FAR_PAIRS), 4000)  # Two pairs share a link, for over 6 ms.
     device.time += 1e-4  # The rounding of a profile's clock, which is no idle time.

@@ -121,7 +121,10 @@ class _Replay:
         self._idle(call.start, least=ROUNDING if awaits else SHORTEST_GAP)
         if not awaits:
             there, here = (None if op.is_transfer else each.seconds(op) for each in (self.there, self.here))
-            self._work(op.name, op.kind, call.end, here / there if here and there else None)
+            scale = here / there if here and there else None
+            # On another chip its time rests on the model of kernels, which the line on trust must count.
+            cost = self.here.cost(op) if scale and scale != 1 else None
+            self._work(op.name, op.kind, call.end, scale, **({"hbm_bytes": cost.hbm_bytes} if cost else {}))
         if call.issues:
             self._issue(call.issues, "tensorcore" if awaits else "sparsecore")
         if awaits:
@@ -135,9 +138,9 @@ class _Replay:
         if until - self.time >= least:
             self._work("idle", "idle", until)
 
-    def _work(self, name: str, kind: str, until: float, scale: float | None = None) -> None:
+    def _work(self, name: str, kind: str, until: float, scale: float | None = None, **detail: float) -> None:
         if (seconds := until - self.time) > 0:
-            self.stretch.append(Work(name=name, kind=kind, seconds=seconds * (scale or 1)))
+            self.stretch.append(Work(name=name, kind=kind, seconds=seconds * (scale or 1), detail=detail))
             self.time, self.kept = until, self.kept + (0 if scale else seconds)
 
     def _issue(self, flight: Flight, unit: Unit) -> None:
