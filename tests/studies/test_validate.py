@@ -21,10 +21,9 @@ def assert_is_stated(found):
         assert (stated["chips"], stated["origins"]) == (row["chips"], row["origins"])
         assert stated["median"] == pytest.approx(row["median_left_out_error"], abs=0.01)
         assert stated["worst"] == pytest.approx(row["worst_left_out_error"], abs=0.03)
-        assert (
-            f"| {row['rows']} | {row['origins']} | **{stated['median']:.0%}** | **{stated['worst']:.0%}** |"
-            in page
-        )
+        median, worst = f"{stated['median']:.0%}", f"{stated['worst']:.0%}"
+        headline = f"| {row['rows']} | {row['origins']} | **{median}** | **{worst}** |"
+        assert (headline if row["origins"] > 1 else f"From the priors alone, {median} and {worst}") in page
 
 
 def test_operations_against_real_tpus(operations):
@@ -76,9 +75,10 @@ def calibration_of(rows):
 
 
 def test_a_fit_recovers_known_figures_and_ignores_the_source_left_out():
-    truth = {"ici.efficiency": 0.8, "ici.launch": 9e-6}
+    truth = {"ici.efficiency": 0.8, "ici.barrier": 9e-6}
     rows = [row for row in operation_rows() if row.name.endswith("on v5e-8x16")]
-    rows = [row._replace(measured_s=row.predict(truth), parameters=tuple(truth)) for row in rows]
+    rows = [row._replace(parameters=tuple(truth)) for row in rows]
+    rows = [row._replace(measured_s=row.predict(truth)) for row in rows]
     others = [row._replace(measured_s=1.06 * row.measured_s, source="someone/else a.md") for row in rows]
     calibration = calibration_of(rows + others)
     fit = calibration.fit(without="else")

@@ -54,7 +54,7 @@ host:
 training:
   efficiency: 0.931    # fitted
   attention: 0.995     # fitted
-  copies: 0.903        # fitted
+  copies: 0.909        # fitted
   low_precision: 1     # fitted
   experts: 0.79        # common
   sorting: 0.233       # common

@@ -63,7 +63,7 @@ sparsecore:
 training:
   efficiency: 0.765     # fitted
   attention: 0.988      # fitted
-  copies: 1.35          # fitted
+  copies: 1.36          # fitted
   low_precision: 0.984  # fitted
   experts: 0.79         # common
   sorting: 0.233        # common

@@ -64,7 +64,7 @@ sparsecore:
 training:
   efficiency: 0.827     # fitted
   attention: 1          # fitted
-  copies: 2.01          # fitted
+  copies: 2.02          # fitted
   low_precision: 0.968  # fitted
   experts: 0.789        # fitted
   sorting: 0.236        # fitted

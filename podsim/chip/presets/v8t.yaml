@@ -54,7 +54,7 @@ sparsecore:
 training:
   efficiency: 0.827     # v7x
   attention: 1          # v7x
-  copies: 2.01          # v7x
+  copies: 2.02          # v7x
   low_precision: 0.968  # v7x
   experts: 0.789        # v7x
   sorting: 0.236        # v7x
