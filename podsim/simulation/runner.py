@@ -102,9 +102,14 @@ def _run(pod: Pod, scripts: Scripts, forks: Forks) -> None:
         pod.env.process(_live(RunningChip(pod, rank), scripts.own.get(rank, scripts.common), forks, ends))
     try:
         pod.env.run()
-    except InputError as copy:
-        # SimPy raises a copy, which has lost the error's place.
-        raise copy.__cause__ or copy from None
+    except Exception as copy:
+        # SimPy raises a copy, which has lost the error's place and its traceback.
+        if type(copy.__cause__) is type(copy):
+            raise copy.__cause__ from None
+        if isinstance(copy, RuntimeError) and "Invalid yield value" in str(copy):
+            remedy = "call a step, as in `yield chip.compute(time=...)`, and join several with &"
+            raise InputError(f"a chip yielded something that is no event; {remedy}", "program") from None
+        raise
     if len(ends) < len(pod.symmetry.chips) or pod.links.running:
         raise InputError(_stuck(pod, ends))
 
@@ -151,8 +156,8 @@ def _most_work(visits: list[Visit], binding: Binding) -> float:
 def _stuck(pod: Pod, ends: dict[int, int]) -> str:
     faults = []
     for running in list(pod.links.running.values())[:3]:
-        op, waiting = running.entry.op, [running.bound.ranks[member] for member in running.signals]
-        absent = [rank for rank in running.bound.ranks if rank not in running.entry.starts]
+        op, waiting = running.entry.op, [running.routed.ranks[member] for member in running.signals]
+        absent = [rank for rank in running.routed.ranks if rank not in running.entry.starts]
         fault = f"{show_ranks(absent)} never joined the {op.kind}"
         if op.name != op.kind:
             fault += f" {op.name!r}"
@@ -163,7 +168,7 @@ def _stuck(pod: Pod, ends: dict[int, int]) -> str:
         stuck = show_ranks([rank for rank in pod.symmetry.chips.tolist() if rank not in ends])
         return f"the run is stuck: {stuck} yielded an event that never happens; trigger it, or do not wait"
     remedy = "Every chip of an operation must start it, with the same arguments"
-    if any(len(each.bound.ranks) == pod.symmetry.topology.chips > 2 for each in pod.links.running.values()):
+    if any(len(each.routed.ranks) == pod.symmetry.topology.chips > 2 for each in pod.links.running.values()):
         remedy += ". A collective is among the whole pod, unless it is given `chips` or `over`"
     return f"the run is stuck: {'; '.join(faults)}. {remedy}"
 

@@ -9,6 +9,7 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from podsim.inputs.schema import choose
+from podsim.plots.options import plot_method
 from podsim.studies.calibration.embedding_rows import embedding_rows
 from podsim.studies.calibration.fit import Calibration
 from podsim.studies.calibration.measurement import Measurement
@@ -69,6 +70,7 @@ class Validation:
             for work, rows in _grouped(self.rows, "work").items()
         ]
 
+    @plot_method
     def plot(self, ax: Axes | None = None) -> Figure:
         """Predicted against measured, with the errors beside it unless `ax` is given."""
         from podsim.plots.validation import plot_validation
