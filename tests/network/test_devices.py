@@ -29,12 +29,13 @@ def test_a_device_has_half_the_chip():
         Chip.parse({"base": "v7x", "mxu": {"count": 3}})
 
 
-@pytest.mark.parametrize("kind", ["all_gather", "all_reduce", "all_to_all"])
-def test_traffic_within_a_chip_stays_off_ici(kind):
+@pytest.mark.parametrize(("kind", "steps"), [("all_gather", 0), ("all_reduce", 2), ("all_to_all", 1)])
+def test_traffic_within_a_chip_stays_off_ici(kind, steps):
     result = run({"data": 4, "model": 2}, {kind: {"size": 1200 * MB, "over": "model"}})
     assert result.totals()["link_bytes"] == 0
     sent = 1200 * MB if kind == "all_reduce" else 600 * MB
-    assert result.time == pytest.approx(preset("v7x").ici.launch + sent / 600e9)
+    chip = preset("v7x")
+    assert result.time == pytest.approx(chip.launch + steps * chip.device_step + sent / 600e9)
 
 
 @pytest.mark.parametrize(

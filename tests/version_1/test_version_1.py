@@ -7,6 +7,7 @@ import pytest
 from helpers import us
 
 import podsim
+from podsim.chip import preset
 from podsim.studies.sweep_journal import Journal
 
 HERE = Path(__file__).parent
@@ -21,7 +22,8 @@ def test_topology():
 def test_scenario():
     # 1 MB takes 10 us on a whole link and 20 us on the slow one, and a hop takes 2 us.
     result = podsim.run(HERE / "scenario.yaml", {"topology.routing": "dimension_order"})
-    assert result.time == us(2 * (1000 + 3 * (10 + 2)) + 20 + 2)
+    barrier = preset("v5e").ici.barrier * 1e6  # The file's chip takes it from its base.
+    assert result.time == us(2 * (1000 + barrier + 3 * (10 + 2)) + 20 + 2)
 
 
 def test_goodput():
