@@ -234,6 +234,11 @@ def test_a_transfer_that_beat_its_prediction_is_no_faster_than_its_best_possible
     assert ops.best_possible_s["all_reduce"] < ops.time_s["all_reduce"] == us(4000, rel=2e-3)
 
 
+def test_a_trace_that_a_browser_renamed_is_read(tmp_path):
+    path = write_trace(tmp_path, [Device().op(fusion("add", MIB), 50).end()])
+    assert rows_of(path.rename(tmp_path / "run.trace.json (1).gz")).measured_s["add"] == us(50)
+
+
 def test_a_chip_is_fitted_to_a_profile(cli, tmp_path):
     device, rate = Device(), 0.6 * V6E.hbm.bandwidth
     for size in (64, 256, 1024, 4096):

@@ -77,7 +77,7 @@ def _read(path: Path) -> list[DeviceEvents]:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is past the limit of {show_size(MAX_BYTES)}; profile fewer steps")
     try:
-        return _read_trace(data) if ".json" in path.suffixes else read_xplane(data)
+        return _read_trace(data) if ".json" in path.name.lower() else read_xplane(data)
     except InputError as error:
         raise InputError(f"cannot read {path}: {error.message}") from None
 
