@@ -25,7 +25,7 @@ def plot_profile(kinds: Rows, ops: Rows, furthest: Rows) -> Figure:
         _points(points, ops, furthest)
     else:
         style.nothing(points, "podsim can predict none of these operations")
-    return style.finished(figure)
+    return figure
 
 
 def _bars(ax: Axes, kinds: Rows) -> None:
@@ -38,7 +38,7 @@ def _bars(ax: Axes, kinds: Rows) -> None:
     ax.xaxis.set_major_formatter(EngFormatter("s"))
     ax.locator_params("x", nbins=5)
     ax.set_xlabel("Time on one device")
-    ax.legend(**style.LEGEND)
+    style.legend(ax, place="inside")
     ax.spines[["top", "right"]].set_visible(False)
     style.title(ax, "Each kind")
 
@@ -65,6 +65,6 @@ def _points(ax: Axes, ops: Rows, furthest: Rows) -> None:
         axis.set_major_locator(LogLocator(numticks=6))
         axis.set_major_formatter(EngFormatter("s"))
         axis.set_minor_formatter("")
-    ax.legend(**style.LEGEND | {"loc": "upper left"})
+    style.legend(ax, place="below")
     ax.spines[["top", "right"]].set_visible(False)
     style.title(ax, "Each operation, over all its calls")

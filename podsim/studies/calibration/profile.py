@@ -13,6 +13,7 @@ from podsim.chip import PRESETS
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.inputs.units import counted, show_time
+from podsim.plots.options import plot_method
 from podsim.results.phrases import listed, percent
 from podsim.results.tables import Column, Table, first_rows, table
 from podsim.scenario.scenario import Scenario
@@ -129,6 +130,7 @@ class ProfileComparison:
         ]
         return [each for each in tables if each.rows]
 
+    @plot_method
     def plot(self) -> Figure:
         """Measured and predicted time for each kind, and for each operation."""
         from podsim.plots.profile import plot_profile
