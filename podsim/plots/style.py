@@ -82,15 +82,6 @@ def svg(figure: Figure) -> bytes:
     return image.getvalue()
 
 
-def finished(figure: Figure) -> Figure:
-    """The same figure, with fonts for its users' text. A file's page may still choose its own."""
-    if not showing.is_offscreen():
-        fonts.complete(figure)
-        if letters := fonts.missing(figure):
-            fonts.warn_once(letters)
-    return figure
-
-
 def ink(strength: float = 1.0) -> str:
     """A colour between that of the background (0) and that of text (1), in whatever style is in use."""
     paper, text = (np.array(to_rgb(rcParams[key])) for key in ("figure.facecolor", "text.color"))
