@@ -37,8 +37,9 @@ _ONLY_FOR_KERNELS = {
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the result on disk."""
-    # Numba watches only a kernel's own file. It files the code by name, so the name must carry the rest.
-    function.__qualname__ += f"_{_imports_digest(function.__module__)}"
+    # Numba files the code by name, so the name carries all that it depends on. Numba's own check sees only
+    # the kernel's file, and only after unpickling old types, which an upgrade may have renamed.
+    function.__qualname__ += f"_{_module_digest(function.__module__).hex()[:12]}"
     compiled = numba.njit(error_model="numpy")(function)
     # Numba refuses if neither the package nor the user's cache folder is writable. Every run then compiles.
     with suppress(RuntimeError):
