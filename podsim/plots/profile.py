@@ -25,7 +25,7 @@ def plot_profile(kinds: Rows, ops: Rows, furthest: Rows) -> Figure:
         _points(points, ops, furthest)
     else:
         style.nothing(points, "podsim can predict none of these operations")
-    return style.finished(figure)
+    return figure
 
 
 def _bars(ax: Axes, kinds: Rows) -> None:
@@ -65,6 +65,6 @@ def _points(ax: Axes, ops: Rows, furthest: Rows) -> None:
         axis.set_major_locator(LogLocator(numticks=6))
         axis.set_major_formatter(EngFormatter("s"))
         axis.set_minor_formatter("")
-    style.legend(ax, place="inside")
+    style.legend(ax, place="below")
     ax.spines[["top", "right"]].set_visible(False)
     style.title(ax, "Each operation, over all its calls")
