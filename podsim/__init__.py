@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from podsim.studies.bandwidth import bandwidth as bandwidth
     from podsim.studies.calibrate import calibrate as calibrate
     from podsim.studies.compare import compare as compare
-    from podsim.studies.plan import plan as plan
-    from podsim.studies.sweep import sweep as sweep
+    from podsim.studies.plan.study import plan as plan
+    from podsim.studies.sweep.study import sweep as sweep
     from podsim.studies.traffic import traffic as traffic
     from podsim.studies.validate import validate as validate
     from podsim.workloads.hlo.capture import from_jax as from_jax
@@ -34,10 +34,10 @@ _HOMES = {
     "goodput": "fleet",
     "load": "api",
     "make_topology": "api",
-    "plan": "studies.plan",
+    "plan": "studies.plan.study",
     "run": "api",
     "scheduling": "fleet",
-    "sweep": "studies.sweep",
+    "sweep": "studies.sweep.study",
     "to_chakra": "api",
     "traffic": "studies.traffic",
     "validate": "studies.validate",

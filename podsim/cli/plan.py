@@ -81,8 +81,7 @@ def plan(
     plot
         Save each choice's time against its tokens a second for each chip, as an image.
     """
-    from podsim.studies import plan as study
-    from podsim.studies import plan_folder
+    from podsim.studies.plan import folder, study
 
     given = {
         "batch": batch,
@@ -100,7 +99,7 @@ def plan(
     }
     settings = {key: value for key, value in given.items() if value is not None}
     if out:
-        plan_folder.check(out, top or study.TOP)
+        folder.check(out, top or study.TOP)
     if plot:
         from podsim.plots import style
 
@@ -109,7 +108,7 @@ def plan(
         found = study.plan(model, chip, chips, phase=phase, top=top, on_progress=advance, **settings)
     ranked = list(enumerate(zip(found.choices, found.rows, strict=True), start=1))
     if out:
-        plan_folder.save(found.choices, out)
+        folder.save(found.choices, out)
     if plot:
         style.save(found.plot(), plot)
     if json:

@@ -40,9 +40,9 @@ def sweep(
     """
     from podsim.inputs.document import parse_setting
     from podsim.inputs.files import expanded
-    from podsim.studies import sweep as study
-    from podsim.studies.sweep_grid import parse_grid
-    from podsim.studies.sweep_journal import PLOT, TABLE
+    from podsim.studies.sweep import study
+    from podsim.studies.sweep.grid import parse_grid
+    from podsim.studies.sweep.journal import PLOT, TABLE
 
     out = expanded(out) if out else Path(f"{Path(scenario).name.removesuffix('.yaml')}-sweep")
     fixed = dict(map(parse_setting, settings))

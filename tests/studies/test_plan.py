@@ -6,8 +6,8 @@ from helpers import files_in
 
 import podsim
 from podsim.cost.paces import pace
-from podsim.studies import plan_space
-from podsim.studies.plan_search import TOLERANCE, Pod, Search
+from podsim.studies.plan import space
+from podsim.studies.plan.search import TOLERANCE, Pod, Search
 
 DENSE = {
     "hidden_size": 2048,
@@ -67,7 +67,7 @@ def test_bounds_are_never_above_the_simulation(model, chip, chips, settings):
 
 def test_shapes_and_twists_are_searched():
     chip = podsim.make_topology("v4-2x2x1").chip
-    assert plan_space.slices(chip, 256) == [
+    assert space.slices(chip, 256) == [
         {"shape": "4x8x8"},
         {"shape": "4x4x16"},
         {"shape": "4x8x8", "twist": True},

@@ -7,7 +7,7 @@ from helpers import files_in
 
 import podsim
 from podsim import InputError
-from podsim.studies.sweep_fingerprint import file_fingerprint
+from podsim.studies.sweep.fingerprint import file_fingerprint
 
 RING = {"topology": "4", "program": [{"all_gather": {"size": "4 MB", "algorithm": "ring"}}]}
 

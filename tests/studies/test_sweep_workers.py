@@ -14,7 +14,7 @@ from helpers import us
 import podsim
 from podsim import InputError
 from podsim.collectives import Schedule, Stage, register
-from podsim.studies import sweep_pools
+from podsim.studies.sweep import pools
 
 WAITS = [{"compute": {"time": 1}}]
 PAIR = {"topology": "2", "program": [{"all_reduce": {"size": "1 MB"}}]}
@@ -123,7 +123,7 @@ def test_a_cluster_of_one_thread_is_used(cluster):
 
 
 def test_a_cluster_with_no_workers_is_refused(cluster, monkeypatch):
-    monkeypatch.setattr(sweep_pools, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(pools, "WORKER_SECONDS", 0)
     with pytest.raises(InputError, match=r"^the Dask cluster at tcp://127.0.0.1:\d+ has had no workers"):
         podsim.sweep(PAIR, {"seed": [0]}, dask=cluster.scheduler_address)
 
@@ -136,7 +136,7 @@ def test_dask_workers_get_algorithms_and_a_fatal_point_costs_one_worker(cluster,
         messages = [(0, 1, 0, 10**6), (1, 0, 0, 10**6)]
         return lambda kind, size, group: Schedule([Stage.of_messages("add", messages)] * rounds)
 
-    monkeypatch.setattr(sweep_pools, "WORKER_SECONDS", 0)
+    monkeypatch.setattr(pools, "WORKER_SECONDS", 0)
     with worker_processes(cluster, 2):
         died, *others = sweep({"program": [dies, WAITS, WAITS]})
         assert "worker died" in died and others == [1, 1]
@@ -148,7 +148,7 @@ def test_dask_workers_get_algorithms_and_a_fatal_point_costs_one_worker(cluster,
 
 
 def test_a_scheduler_that_goes_costs_only_the_points_that_are_left(cluster, monkeypatch):
-    monkeypatch.setattr(sweep_pools, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(pools, "CONNECT_SECONDS", 1)
     cluster.scale(1)
     found = podsim.sweep(
         PAIR, {"program": [WAITS] * 3}, dask=cluster.scheduler_address, on_progress=lambda _: cluster.close()

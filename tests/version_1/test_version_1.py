@@ -7,7 +7,7 @@ import pytest
 from helpers import us
 
 import podsim
-from podsim.studies.sweep_journal import Journal
+from podsim.studies.sweep.journal import Journal
 
 HERE = Path(__file__).parent
 

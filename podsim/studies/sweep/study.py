@@ -1,4 +1,4 @@
-"""A scenario run over a grid of values."""
+"""`podsim.sweep`, and the table that it returns."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.inputs.schema import choose
 from podsim.scenario.scenario import Scenario
-from podsim.studies.sweep_code import Point
-from podsim.studies.sweep_grid import cell, full_key, points
-from podsim.studies.sweep_journal import PLOT, TABLE, Journal, output
-from podsim.studies.sweep_workers import Figures, evaluate
+from podsim.studies.sweep.code import Point
+from podsim.studies.sweep.grid import cell, full_key, points
+from podsim.studies.sweep.journal import PLOT, TABLE, Journal, output
+from podsim.studies.sweep.workers import Figures, evaluate
 
 if TYPE_CHECKING:
     import pandas as pd

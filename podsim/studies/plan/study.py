@@ -1,4 +1,4 @@
-"""Plans: the fastest ways to train or serve a model on some chips."""
+"""`podsim.plan`, and the ranked layouts that it returns."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_size
-from podsim.studies.plan_choice import Choice
-from podsim.studies.plan_search import FATES, Pod, Search
+from podsim.studies.plan.choice import Choice
+from podsim.studies.plan.search import FATES, Pod, Search
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,7 @@ from podsim.chip.tiles import ceil_div
 from podsim.inputs.errors import InputError
 from podsim.network import Topology
 from podsim.program import Program
-from podsim.studies import plan_space
+from podsim.studies.plan import space
 from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.mesh import Mesh
@@ -62,7 +62,7 @@ class TrainingOptions:
             is_needed = bool(self.step.context_attention) or not could_be_fsdp
             return layout.context == 1 or (is_needed and shards <= batch)
 
-        found = plan_space.layouts(devices, limits | dict.fromkeys(["context", "fsdp", "data"], devices))
+        found = space.layouts(devices, limits | dict.fromkeys(["context", "fsdp", "data"], devices))
         return _sound({each: self._job(each, {}).fault() for each in found if is_useful(each)})
 
     def floor(self, layout: Layout) -> float:
@@ -149,7 +149,7 @@ class ServingOptions:
             "fsdp": devices if self.step.queries > 1 else 1,
             "data": devices,
         }
-        return _sound({each: self._job(each, {}).fault() for each in plan_space.layouts(devices, limits)})
+        return _sound({each: self._job(each, {}).fault() for each in space.layouts(devices, limits)})
 
     def floor(self, layout: Layout) -> float:
         return 0.0

@@ -16,10 +16,10 @@ from podsim.network.topology import MAX_CHIPS
 from podsim.program import Program
 from podsim.scenario.topology import TopologySpec
 from podsim.steps.base import STEPS
-from podsim.studies import plan_space
-from podsim.studies.plan_choice import Choice
-from podsim.studies.plan_options import Option, ServingOptions, TrainingOptions
-from podsim.studies.plan_sites import Site, Sites
+from podsim.studies.plan import space
+from podsim.studies.plan.choice import Choice
+from podsim.studies.plan.options import Option, ServingOptions, TrainingOptions
+from podsim.studies.plan.sites import Site, Sites
 from podsim.studies.stored import self_contained
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.model_step import check_tokens
@@ -48,9 +48,7 @@ class Pod:
             raise InputError(
                 f"the {self.chip.name} chip has no links; give it `ici`, or plan for 1 chip", "chip"
             )
-        specs = [
-            {"chip": self_contained(chip, self.chip), **each} for each in plan_space.slices(self.chip, chips)
-        ]
+        specs = [{"chip": self_contained(chip, self.chip), **each} for each in space.slices(self.chip, chips)]
         self.topologies = [(spec, TopologySpec.parse(spec).build()) for spec in specs]
         self.chips, self.devices = chips, chips * self.chip.devices
         # Each holds arrays over all the chips, and a large search has thousands of layouts.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from podsim.inputs.files import expanded
 from podsim.inputs.writing import Output, is_unedited, signed, writing
-from podsim.studies.plan_choice import Choice
+from podsim.studies.plan.choice import Choice
 
 
 def check(folder: Path, top: int) -> None:

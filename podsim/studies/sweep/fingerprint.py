@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 from pydantic import BaseModel
 
-from podsim.studies.sweep_code import is_user_module, members
+from podsim.studies.sweep.code import is_user_module, members
 
 MAX_HASHED_BYTES = 64 * 2**20
 

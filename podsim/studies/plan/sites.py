@@ -17,7 +17,7 @@ from podsim.program import Program, Transfer, Work
 from podsim.program.transfers import GroupTransfer, Permutation
 from podsim.program.visitor import Chain
 from podsim.steps import Context
-from podsim.studies import plan_space
+from podsim.studies.plan import space
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.mesh import Mesh
 
@@ -50,7 +50,7 @@ class Sites:
         return [
             Site(spec, topology, axes)
             for spec, topology in self.topologies
-            for axes in plan_space.placements(topology, self.layout)
+            for axes in space.placements(topology, self.layout)
         ]
 
     @cached_property
@@ -59,7 +59,7 @@ class Sites:
         context, chips = Context(Placement.physical(topology)), np.arange(topology.chips)
         if math.prod(layout) == topology.chips:
             return Mesh(context, chips.reshape(layout))
-        axis = plan_space.paired_axis(layout)
+        axis = space.paired_axis(layout)
         grid = chips.reshape(layout._replace(**{axis: layout.size(axis) // 2}))
         return Mesh(context, grid.repeat(2, Layout._fields.index(axis)))
 

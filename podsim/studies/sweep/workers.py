@@ -16,8 +16,8 @@ from podsim.inputs.signals import unwinding_on_termination
 from podsim.result import Result
 from podsim.results.operations import operation_totals
 from podsim.scenario.scenario import Scenario
-from podsim.studies.sweep_code import Point
-from podsim.studies.sweep_pools import POLL_SECONDS, LocalPool, Pool, dask_pool
+from podsim.studies.sweep.code import Point
+from podsim.studies.sweep.pools import POLL_SECONDS, LocalPool, Pool, dask_pool
 
 Figures = dict[str, Any]
 TOTALS = ("time_s", "bound_s", "compute_s", "exposed_communication_s", "link_bytes", "busiest_link_bytes")

@@ -1,0 +1,1 @@
+"""Plans: the fastest ways to train or serve a model on some chips."""

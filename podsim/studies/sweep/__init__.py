@@ -1,0 +1,1 @@
+"""Sweeps: a scenario run over a grid of values."""
