@@ -97,6 +97,42 @@ def test_a_collective_matmul_leaves_the_experts_all_to_alls_as_hidden_as_they_we
         run({"fsdp": 2}, 2, collective_matmul=True)
 
 
+def test_a_ring_of_experts_sends_each_token_once_to_every_other_place():
+    ring = run({"expert": 4}, 4, model=EXPERTS, dispatch="ring")
+    # Each of 4 chips takes in the 2 sequences of the 3 others, a hop at a time, both ways through a layer.
+    assert sent(ring, "dispatch") == sent(ring, "combine") == 4 * 3 * 2 * STREAM * 2 * LAYERS
+    plain = run({"expert": 4}, 4, model=EXPERTS)
+    assert busy(ring, "experts") == pytest.approx(busy(plain, "experts"))
+
+
+@pytest.mark.parametrize("dispatch", ["all_to_all", "ring"])
+def test_chunks_leave_only_the_first_trip_there_and_the_last_trip_back_exposed(dispatch):
+    def exposed(chunks):
+        settings = {"model": EXPERTS, "batch": 512, "dispatch": dispatch, "expert_chunks": chunks}
+        result = run({"expert": 2}, 2, "100 GB/s", **settings)
+        return result.totals()["exposed_by_axis_s"]["expert"], busy(result, "experts")
+
+    # With two experts a token and two places, a trip moves as many bytes as a chip has tokens, either way.
+    # The gradients of the weights hide the backward pass's trip back.
+    trips = 3 * LAYERS * 256 * STREAM / 100e9
+    (whole, work), (in_chunks, same_work) = exposed(1), exposed(4)
+    assert whole - in_chunks == pytest.approx(trips * (1 - 1 / 4), rel=0.02)
+    assert same_work == pytest.approx(work, rel=0.01)
+
+
+def test_a_ring_of_experts_is_near_its_measurement():
+    """16.24 s, from the tuning notes of ultrons/maxtext."""
+    step = {"model": "deepseek-v3", "sequence_length": 4096, "batch": 2048, "offload": "input"}
+    program = [{"transformer": step | {"dispatch": "ring"}}]
+    result = podsim.run({"topology": "v7x-4x8x8", "axes": {"fsdp": 128, "expert": 4}, "program": program})
+    assert result.time == pytest.approx(16.24, rel=0.1)
+
+
+def test_a_capacity_has_no_ring():
+    with pytest.raises(podsim.InputError, match="need sorted tokens"):
+        run({"expert": 2}, 2, model=EXPERTS, dispatch="ring", capacity_factor=1)
+
+
 def test_context_splits_the_sequence_and_moves_keys_and_values():
     alone = run({}, 1, batch=1)
     gathered, ring = (run({"context": 4}, 4, batch=1, context_attention=way) for way in ("gathered", "ring"))

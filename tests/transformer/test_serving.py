@@ -129,6 +129,17 @@ def test_tokens_go_to_their_experts_unless_there_are_too_few_to_share_out():
     assert sent(few, "dispatch") == 0 < sent(few, "activations")
 
 
+def test_a_ring_takes_every_token_to_every_place_once():
+    ring = run(
+        {"chip": "v5e", "shape": 2},
+        {"expert": 2},
+        model=EXPERTS | {"num_experts_per_tok": 8},
+        batch=64,
+        dispatch="ring",
+    )
+    assert sent(ring, "dispatch") == sent(ring, "combine") == LAYERS * 64 * 2 * HIDDEN
+
+
 def test_deepseek_decodes_on_v7x():
     result = run("v7x-4x4x4", {"expert": 128}, model="deepseek-v3", batch=1024, weight_dtype="fp8")
     step = result.ops.iloc[0]

@@ -69,17 +69,28 @@ class Mesh:
             return ()
         return (timed(self.context.collective(kind, round(size), self.group(over), name)),)
 
-    def all_to_all(self, size: int, group: Groups, name: str) -> Program:
-        return (timed(self.context.all_to_all(size, group, name)),) if group.size > 1 else ()
+    def all_to_all(self, size: int, over: Sequence[str], name: str, among: int | None = None) -> Program:
+        """Among all the devices along `over`, or else in runs of `among` of them, which share a cache."""
+        if (among or self.layout.size(*over)) == 1:
+            return ()
+        group = self.group(over)
+        if among:
+            group = self.context.group_of(group.members.reshape(-1, among), "cache shards")
+        return (timed(self.context.all_to_all(size, group, name)),)
+
+    def round_experts_and_back(self, size: int, name: str) -> tuple[Program, Program]:
+        """Every place on the expert axis gathers all `size` bytes of tokens. Their results are then summed."""
+        there = self.collective("all_gather", size, ["expert"], f"{name} dispatch")
+        return there, self.collective("reduce_scatter", size, ["expert"], f"{name} combine")
 
     def to_experts_and_back(self, sent: Sequence[int], name: str) -> tuple[Program, Program]:
         """The two all-to-alls in which each device sends `sent[i]` bytes to place i on the expert axis."""
-        group, names = self.group(["expert"]), (f"{name} dispatch", f"{name} combine")
+        over, names = ["expert"], (f"{name} dispatch", f"{name} combine")
         if len(set(sent)) == 1:
-            return self.all_to_all(sum(sent), group, names[0]), self.all_to_all(sum(sent), group, names[1])
+            return self.all_to_all(sum(sent), over, names[0]), self.all_to_all(sum(sent), over, names[1])
         matrix = np.tile(sent, (len(sent), 1))
         there, back = (
-            timed(self.context.all_to_all(self.context.interned(each), group, label))
+            timed(self.context.all_to_all(self.context.interned(each), self.group(over), label))
             for each, label in zip((matrix, matrix.T), names, strict=True)
         )
         return (there,), (back,)

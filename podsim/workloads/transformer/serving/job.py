@@ -26,7 +26,7 @@ class ServingSettings(ModelStep):
     weight_dtype: Dtype = "bf16"
     cache_dtype: Dtype = "bf16"
     cache_sharding: Annotated[Literal["auto", "heads", "batch"], Word] = "auto"
-    dispatch: Annotated[Literal["auto", "all_to_all", "replicated"], Word] = "auto"
+    dispatch: Annotated[Literal["auto", "all_to_all", "ring", "replicated"], Word] = "auto"
 
     @property
     def length(self) -> int:
@@ -162,5 +162,6 @@ class ServingJob:
         parts = [sum(widths(local.attention).values()), local.mlp.width if local.mlp else 0]
         if local.experts:
             routed = local.experts.per_token / (self.layout.expert if self.is_replicated else 1)
-            parts.append(math.ceil(routed * (local.experts.each.width + layer.hidden)))
+            gathered = self.layout.expert * layer.hidden if self.settings.dispatch == "ring" else 0
+            parts.append(math.ceil(routed * (local.experts.each.width + layer.hidden)) + gathered)
         return 2 * layer.hidden / self.layout.size(*self.attention_axes) + max(parts)

@@ -1,7 +1,7 @@
 """A prefill or a decode step: each layer's kernels and collectives, and then the head."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from podsim.chip import Cost
@@ -111,11 +111,8 @@ class Lowering:
             return work
         own = layer.attention.share(job.layout.size(*job.attention_axes))
         width = own.heads * own.rank if isinstance(own, LatentAttention) else widths(own)["attention"]
-        members = mesh.group(job.attention_axes).members.reshape(-1, by_batch)
-        group, size = mesh.context.group_of(members, "cache shards"), BF16 * job.sequences * width
-        return (
-            mesh.all_to_all(size, group, "queries") + work + mesh.all_to_all(size, group, "attention results")
-        )
+        exchange = partial(mesh.all_to_all, BF16 * job.sequences * width, job.attention_axes, among=by_batch)
+        return exchange("queries") + work + exchange("attention results")
 
     def _experts(self, block: Block) -> Program:
         job, mesh, experts = self.job, self.mesh, block.layer.experts
@@ -125,8 +122,11 @@ class Lowering:
         work = mesh.work("experts", "matmul", self.costs.experts(block))
         if job.is_replicated:
             return routing + work
-        size = BF16 * job.tokens * experts.per_token * ceil_div(job.model.hidden, job.layout.tensor_transpose)
-        each = experts.count // job.layout.expert
+        size = BF16 * job.tokens * ceil_div(job.model.hidden, job.layout.tensor_transpose)
+        if job.settings.dispatch == "ring":
+            dispatch, combine = mesh.round_experts_and_back(size * job.layout.expert, "expert")
+            return dispatch + routing + work + combine
+        size, each = size * experts.per_token, experts.count // job.layout.expert
         sent = [
             round(size * sum(block.shares[start : start + each])) for start in range(0, experts.count, each)
         ]

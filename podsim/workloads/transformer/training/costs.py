@@ -91,7 +91,7 @@ class TrainingCosts:
         values, passes = len(layer.expert_multiplies) * layer.experts.each.width, 2 if way.backward else 1
         activation = streaming(self.device, BF16 * rows * values * passes)
         if not job.settings.capacity_factor:
-            return sorting(self.device, rows, stream) * passes + activation
+            return sorting(self.device, rows + job.ring_tokens, stream) * passes + activation
         # As in GShard, a multiply by a one-hot matrix fills a sequence's slots, and another empties them.
         # The second matrix holds the router's weights, so it has a gradient too.
         times = 3 if way.backward else 1 if way.again else 2

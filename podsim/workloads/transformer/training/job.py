@@ -23,7 +23,12 @@ SHARED_OVER = ("fsdp", "expert", "context")
 EXPERTS_OVER = ("fsdp", "context")
 """The axes that the weights of each kind are gathered over."""
 MICROBATCHES_A_STAGE = 4  # By default. The pipeline is then idle for under a fifth of the step.
-_AXIS_NEEDED = {"schedule": "pipeline", "virtual_stages": "pipeline", "context_attention": "context"}
+_AXIS_NEEDED = {
+    "schedule": "pipeline",
+    "virtual_stages": "pipeline",
+    "context_attention": "context",
+    "dispatch": "expert",
+}
 
 Routed = tuple[tuple[int, ...], ...]
 """The tokens that one device sends to each expert, as [place on the expert axis][expert there]."""
@@ -44,7 +49,11 @@ class TrainingJob:
                 return f"`tensor` is {layout.tensor}, but there are {heads} attention heads; take a divisor"
         for key, axis in _AXIS_NEEDED.items():
             if getattr(settings, key) and layout.size(axis) == 1:
-                return f"`{key}` has no effect without a `{axis}` axis; add one, or remove the key"
+                return f"`{key}` has no effect without the `{axis}` axis; add it, or remove the key"
+        if settings.expert_chunks > 1 and layout.expert == 1:
+            return "`expert_chunks` has no effect without the `expert` axis; add it, or remove the key"
+        if settings.capacity_factor and (settings.dispatch == "ring" or settings.expert_chunks > 1):
+            return "a ring and `expert_chunks` need sorted tokens; remove them, or `capacity_factor`"
         if settings.virtual_stages and schedule.order != "interleaved":
             return f"`virtual_stages` has no effect on a {schedule.order} schedule; make it interleaved"
         if settings.capacity_factor and not self.model.experts:
@@ -87,6 +96,16 @@ class TrainingJob:
     def tokens(self) -> int:
         return self.sequences * self.queries
 
+    @property
+    def chunk_tokens(self) -> int:
+        """Those that go to their experts at one time."""
+        return ceil_div(self.tokens, self.settings.expert_chunks)
+
+    @property
+    def ring_tokens(self) -> int:
+        """Those of one chunk from all places on the expert axis, if a ring gathers them to be sorted."""
+        return self.layout.expert * self.chunk_tokens if self.settings.dispatch == "ring" else 0
+
     @cached_property
     def offloaded(self) -> frozenset[str]:
         """The activations that wait for the backward pass on the host."""
@@ -110,8 +129,9 @@ class TrainingJob:
         return layer.share(self.layout.tensor)
 
     def routed(self, block: Block) -> Routed:
+        """In one chunk."""
         assert block.layer.experts
-        rows = self.tokens * block.layer.experts.per_token
+        rows = self.chunk_tokens * block.layer.experts.per_token
         return _routed(block.shares, rows, self.layout.expert, self.settings.capacity_factor)
 
     def activation_bytes(self, names: frozenset[str], block: Block) -> int:
@@ -123,7 +143,7 @@ class TrainingJob:
             each.outputs for each in layer.dense_multiplies[:-1] if each.makes in names
         )
         if layer.experts:
-            rows = self.layout.expert * max(map(sum, self.routed(block)))
+            rows = self.settings.expert_chunks * self.layout.expert * max(map(sum, self.routed(block)))
             inner = sum(each.outputs for each in layer.expert_multiplies[:-1] if each.makes in names)
             values += rows * (inner + (stream if "down" in names else 0))
         return BF16 * values

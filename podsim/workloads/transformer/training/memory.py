@@ -64,6 +64,8 @@ def _in_layer(job: TrainingJob, block: Block) -> tuple[int, int]:
     working = job.activation_bytes(_ALL - job.kept, block) + job.activation_bytes(_UP, block)
     if layout.context > 1 and job.settings.context_attention != "ring":
         working += (layout.context - 1) * job.activation_bytes(frozenset("kv"), block)
+    if block.layer.experts:
+        working += 2 * BF16 * job.ring_tokens * job.split(job.model.hidden)  # With their results.
     return round(2 * job.gathered_bytes * gathered), working
 
 

@@ -1,7 +1,7 @@
 """One microbatch's pass through a layer, the embedding or the head, with the transfers that it needs."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from podsim.chip import Cost
@@ -98,18 +98,28 @@ class Passes:
         return (() if "attention" in job.recomputed else gather) + work + scatter
 
     def _experts(self, block: Block, way: Pass) -> Program:
-        """Tokens go to their experts and come back. Their gradients take the same two trips."""
+        """Tokens go to their experts and come back. Their gradients take the same two trips.
+
+        Each chunk is computed beside the next one's trip there and the last one's trip back.
+        """
         job, mesh = self.job, self.mesh
         if not (block.layer.experts and way.made & set(MLP)):
             return ()
-        rows = list(map(sum, job.routed(block)))
-        sent = [count * BF16 * job.split(job.model.hidden) for count in rows]
-        dispatch, combine = mesh.to_experts_and_back(sent, way.name)
+        rows, size = list(map(sum, job.routed(block))), BF16 * job.split(job.model.hidden)
+        if job.ring_tokens:
+            dispatch, combine = mesh.round_experts_and_back(job.ring_tokens * size, way.name)
+        else:
+            dispatch, combine = mesh.to_experts_and_back([count * size for count in rows], way.name)
+        combine = combine if "down" in way.made else ()
         routing = mesh.work(f"{way.name} routing", "elementwise", self.costs.routing(block, way))
         costs = self.costs.experts(block, way)
-        return (
-            routing + dispatch + self._summed(f"{way.name} experts", costs, sum(rows), way, "down", combine)
-        )
+        multiplies = partial(self._summed, f"{way.name} experts", costs, sum(rows), way, "down")
+        program = routing + dispatch
+        returning: Program = ()
+        for _ in range(job.settings.expert_chunks - 1):
+            program += together(routing + multiplies(), dispatch, returning)
+            returning = combine
+        return program + together(multiplies(combine), returning)
 
     def _summed(
         self, name: str, costs: list[Cost], rows: int, way: Pass, last: str, onward: Program = ()
@@ -122,7 +132,6 @@ class Passes:
             return ()
         gather = mesh.collective("all_gather", size, ["tensor"], f"{name}: input")
         scatter = mesh.collective("reduce_scatter", size * (last in way.made), ["tensor"], f"{name}: output")
-        onward = onward if last in way.made else ()
         overlaps = self.job.settings.collective_matmul
         if way.backward and (onward or (scatter and not overlaps)):
             # Nothing in the layer waits for the weights' gradients, which are half the work.

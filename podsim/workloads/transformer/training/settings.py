@@ -12,6 +12,8 @@ from podsim.workloads.transformer.model_step import Length, ModelStep
 from podsim.workloads.transformer.training.activations import OFFLOADING_POLICIES, activations
 from podsim.workloads.transformer.training.schedule import MAX_MICROBATCHES, Order
 
+MAX_EXPERT_CHUNKS = 64  # Each is simulated. Real runs have 2 to 8.
+
 
 def _offloaded(value: Any) -> tuple[str, ...]:
     """`none` and `full` say how much is offloaded here, but how much is recomputed in `remat`."""
@@ -35,6 +37,8 @@ class TrainingSettings(ModelStep):
     virtual_stages: Annotated[Count, Field(ge=2)] | None = None
     context_attention: Annotated[Literal["gathered", "ring"], Word] | None = None
     capacity_factor: Annotated[Number, Field(gt=0, le=4096)] | None = None
+    dispatch: Annotated[Literal["all_to_all", "ring"], Word] | None = None
+    expert_chunks: Annotated[Count, Field(le=MAX_EXPERT_CHUNKS)] = 1
     vocab_tiles: Length = 1
 
     @classmethod
