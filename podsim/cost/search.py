@@ -46,31 +46,47 @@ class Search(Generic[T]):
     top: int = 1
     family: Callable[[T], Hashable] = lambda choice: None
     on_progress: Callable[[float], None] = lambda share: None
+    revise: Callable[[Candidate[T]], float] = lambda candidate: candidate.estimate
+    """An estimate in the light of the simulations so far. A candidate whose own has risen waits again."""
     fates: Counter[Literal["pruned", "untried", "simulated"]] = field(default_factory=Counter)
     _leaders: dict[Hashable, Candidate[T]] = field(default_factory=dict)
 
     def best(self, candidates: Iterable[Candidate[T]]) -> list[Candidate[T]]:
-        """Fastest first. If the budget pays for no simulation, the one with the lowest estimate."""
+        """Fastest first. If the budget pays for no simulation, the one with the lowest estimate.
+
+        Candidates that are not complete are refined past the budget, until there are `top` to return.
+        """
         order, spent = count(), 0.0
         queue = [(each.estimate, next(order), each) for each in candidates]
         heapq.heapify(queue)
         while queue:
-            *_, candidate = heapq.heappop(queue)
-            if candidate.bound * (1 + GAIN) >= self._time_to_beat(candidate):
+            place, _, candidate = heapq.heappop(queue)
+            if not self._can_win(candidate):
                 self.fates["pruned"] += 1
             elif candidate.refine is None:
                 self._offer(candidate)
-            elif spent + candidate.effort <= self.budget or not (self._leaders or candidate.is_complete):
+            elif (revised := self.revise(candidate)) > place:
+                heapq.heappush(queue, (revised, next(order), candidate))
+            elif spent + candidate.effort <= self.budget or self._is_needed(candidate):
                 spent += candidate.effort
                 for each in candidate.refine():
                     self.fates["simulated"] += each.refine is None
-                    heapq.heappush(queue, (each.estimate, next(order), each))
+                    if each.refine:
+                        heapq.heappush(queue, (each.estimate, next(order), each))
+                    elif self._can_win(each):
+                        self._offer(each)
                 self.on_progress(min(1.0, spent / self.budget) if self.budget else 1.0)
             else:
                 self.fates["untried"] += 1
                 if not self._leaders:
                     return [candidate]
         return list(self._leaders.values())
+
+    def _can_win(self, candidate: Candidate[T]) -> bool:
+        return candidate.bound * (1 + GAIN) < self._time_to_beat(candidate)
+
+    def _is_needed(self, candidate: Candidate[T]) -> bool:
+        return not candidate.is_complete and math.isinf(self._time_to_beat(candidate))
 
     def _time_to_beat(self, candidate: Candidate[T]) -> float:
         if rival := self._leaders.get(self.family(candidate.choice)):
