@@ -1,7 +1,7 @@
 """`podsim plan`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from podsim.cli.output import Flag, JsonFlag, print_json, print_tables, progress
 from podsim.results.tables import Column, table
@@ -27,13 +27,16 @@ def plan(
     context_length: int | None = None,
     remat: str | None = None,
     microbatches: int | None = None,
+    schedule: str | None = None,
     capacity_factor: float | None = None,
     dtype: str | None = None,
     weight_dtype: str | None = None,
     cache_dtype: str | None = None,
     collective_matmul: Flag = False,
     skew: float | None = None,
+    counts: Path | None = None,
     top: int | None = None,
+    budget: float | None = None,
     out: Path | None = None,
     plot: Path | None = None,
     json: JsonFlag = False,
@@ -62,6 +65,8 @@ def plan(
         none, full, or what is kept, as in q,k,v. The default is to search this too.
     microbatches
         How many the batch is cut into. The default is to search this too.
+    schedule
+        Ask for a pipeline, whose stages may then be of unequal length: 1f1b, interleaved or gpipe.
     capacity_factor
         Each expert's slots, over its even share of the tokens. The default is to drop none.
     dtype
@@ -74,8 +79,12 @@ def plan(
         Overlap the tensor axis's collectives with their multiplies.
     skew
         The Zipf exponent of an expert model's routing. The default is even routing.
+    counts
+        A file of the tokens that each expert gets, in every layer or in each, in place of --skew.
     top
         How many layouts to show. The default is 5.
+    budget
+        About how many seconds to spend looking for better layouts. The default is 5.
     out
         A folder to write their scenarios in, as plan-1.yaml and so on.
     plot
@@ -90,14 +99,15 @@ def plan(
         "context_length": context_length,
         "remat": remat,
         "microbatches": microbatches,
+        "schedule": schedule,
         "capacity_factor": capacity_factor,
         "dtype": dtype,
         "weight_dtype": weight_dtype,
         "cache_dtype": cache_dtype,
         "collective_matmul": collective_matmul or None,
-        "routing": None if skew is None else {"skew": skew},
+        "routing": _given({"skew": skew, "counts": counts}) or None,
+        "budget": budget,
     }
-    settings = {key: value for key, value in given.items() if value is not None}
     if out:
         folder.check(out, top or study.TOP)
     if plot:
@@ -105,19 +115,23 @@ def plan(
 
         style.output(plot).check()
     with progress("planning") as advance:
-        found = study.plan(model, chip, chips, phase=phase, top=top, on_progress=advance, **settings)
-    ranked = list(enumerate(zip(found.choices, found.rows, strict=True), start=1))
+        found = study.plan(model, chip, chips, phase=phase, top=top, on_progress=advance, **_given(given))
+    ranked = list(zip(found.choices, found.rows, strict=True))
     if out:
         folder.save(found.choices, out)
     if plot:
         style.save(found.plot(), plot)
     if json:
-        plans = [row | {"scenario": choice.scenario} for _, (choice, row) in ranked]
+        plans = [row | {"scenario": choice.scenario} for choice, row in ranked]
         print_json({"plans": plans, **found.counts})
         return
 
-    rows = [row | {"rank": str(rank)} for rank, (_, row) in ranked]
+    rows = [row | {"rank": f"{row['rank']}{'=' * row['tied']}"} for row in found.rows]
     shown = [key for key in (TRAINING if "remat" in rows[0] else SERVING) if any(row[key] for row in rows)]
     print_tables(table(TITLE.format(**found.counts), rows, [Column("rank", ""), *shown]))
-    for rank, (choice, row) in ranked:
-        print(f"# {rank}: {row['reason']}\n{choice.yaml()}")
+    for place, (choice, row) in enumerate(ranked, start=1):
+        print(f"# {place}: {row['reason']}\n{choice.yaml()}")
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}

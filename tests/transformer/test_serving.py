@@ -108,7 +108,7 @@ def test_devices_that_outnumber_the_cached_heads_hold_copies_or_split_the_batch(
 
 @pytest.mark.parametrize(("changes", "sums"), [({}, 2), ({"use_parallel_residual": True}, 1)])
 def test_each_half_of_a_layer_ends_in_a_sum(changes, sums):
-    result = run({"chip": "v5e", "shape": 2}, model=DENSE | changes, batch=64)
+    result = run({"chip": "v5e", "shape": 2}, {"tensor": 2}, model=DENSE | changes, batch=64)
     assert sent(result, "activations") == LAYERS * sums * 2 * 2 * 64 * HIDDEN
 
 

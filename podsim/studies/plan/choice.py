@@ -11,11 +11,12 @@ from podsim.studies.stored import as_yaml
 
 NOTABLE = 0.01  # The least share of a step that is worth a remark.
 _STEP_FIGURES = ("tokens_per_s", "chip_tokens_per_s", "model_flop_utilisation", "hbm_needed_bytes")
-_CHOSEN = ("microbatches", "schedule", "context_attention", "vocab_tiles", "dispatch")
+TIE = 0.01  # Layouts whose times are so close rank the same. Real runs differ by more.
+_CHOSEN = ("microbatches", "schedule", "context_attention", "vocab_tiles", "dispatch", "expert_chunks")
 
 
 @dataclass(frozen=True)
-class Choice:
+class PlanChoice:
     """`scenario` can be run as it is. `losses` holds the seconds that go on anything but the model."""
 
     scenario: dict[str, Any]
@@ -54,6 +55,9 @@ class Choice:
     def rate(self) -> float:
         return self.figures["tokens_per_s"]
 
+    def ties_with(self, faster: Self) -> bool:
+        return self.step["batch"] == faster.step["batch"] and self.time <= faster.time * (1 + TIE)
+
     def row(self, best: Self) -> dict[str, Any]:
         step = self.step
         row = {
@@ -78,6 +82,8 @@ class Choice:
             ]
             rank = "fastest" if self is best else "fastest for its batch"
             return f"{rank}; it loses " + (", ".join(notable) or f"under {NOTABLE:.0%} to any overhead")
+        if self.ties_with(best):
+            return f"a tie with the fastest; it is {self.time / best.time - 1:.1%} slower"
         extra = {what: time - best.losses.get(what, 0) for what, time in self.losses.items()}
         extra["less efficient kernels, or offloading"] = self.time - best.time - sum(extra.values())
         cause = max(extra, key=extra.__getitem__)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from podsim.inputs.files import expanded
 from podsim.inputs.writing import Output, is_unedited, signed, writing
-from podsim.studies.plan.choice import Choice
+from podsim.studies.plan.choice import PlanChoice
 
 
 def check(folder: Path, top: int) -> None:
@@ -13,7 +13,7 @@ def check(folder: Path, top: int) -> None:
     _output(folder, min(top, 100)).check()
 
 
-def save(choices: Sequence[Choice], folder: Path) -> None:
+def save(choices: Sequence[PlanChoice], folder: Path) -> None:
     with _output(folder, len(choices)).drafting() as drafts:
         for rank, choice in enumerate(choices, start=1):
             (drafts / _name(rank)).write_bytes(signed(_name(rank), choice.yaml(), "plan"))

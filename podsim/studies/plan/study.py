@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_size
-from podsim.studies.plan.choice import Choice
-from podsim.studies.plan.search import FATES, Pod, Search
+from podsim.studies.plan.choice import PlanChoice
+from podsim.studies.plan.search import Hardware, StepPlanner
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TOP = 5
+BUDGET = 5.0
+FATES = ("too_large", "pruned", "untried", "simulated")
 LARGEST_BATCH = 2**20
 NOTABLE_GAIN = 1.02  # A larger batch is on the frontier only if it gives so many times the tokens a second.
 PHASES = {
@@ -38,7 +41,7 @@ class Plan:
     Each choice has another layout or, in a plan of several batches, another batch.
     """
 
-    choices: list[Choice]
+    choices: list[PlanChoice]
     counts: dict[str, int]
 
     def __repr__(self) -> str:
@@ -46,7 +49,14 @@ class Plan:
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        return [choice.row(self.choices[0]) for choice in self.choices]
+        """Choices within 1% of the first of their `rank` share it."""
+        ranks: list[int] = []
+        for place, choice in enumerate(self.choices, start=1):
+            ranks.append(ranks[-1] if ranks and choice.ties_with(self.choices[ranks[-1] - 1]) else place)
+        return [
+            {"rank": rank, "tied": ranks.count(rank) > 1, **choice.row(self.choices[0])}
+            for rank, choice in zip(ranks, self.choices, strict=True)
+        ]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -68,6 +78,7 @@ def plan(
     *,
     phase: str | None = None,
     top: int | None = None,
+    budget: float = BUDGET,
     on_progress: Callable[[float], None] | None = None,
     **settings: Any,
 ) -> Plan:
@@ -76,58 +87,76 @@ def plan(
     `phase` is "training", "prefill" or "decode", and by default follows from the length given. `settings` are
     keys of its step. In training, each device has one sequence by default. Serving with no `batch` gives the
     best layout for each batch that trades time for tokens a second.
+
+    The search stops trying for better after about `budget` seconds of work. It counts those from the sizes of
+    what it does, and not by a clock, so the same call always gives the same plan.
     """
     named = [name for name, (_, key, _) in PHASES.items() if key in settings]
     if len({phase, *named} - {None}) > 1:
         lengths = ", ".join(f"`{key}` for {name}" for name, (_, key, _) in PHASES.items())
         raise InputError(f"a plan is for one phase, so give only its length: {lengths}")
     kind, key, length = PHASES[choose(phase or [*named, "training"][0], PHASES, "phase")]
-    pod, given = Pod(chip, chips), {"model": model, key: length, **settings}
+    hardware, given = Hardware(chip, chips), {"model": model, key: length, **settings}
     progress = on_progress or (lambda share: None)
     if top is not None and top < 1:
         raise InputError(f"top is {top}; ask for 1 or more")
+    if not (isinstance(budget, int | float) and budget >= 0):
+        raise InputError(f"the budget is {budget!r}; give a number of seconds, 0 or more")
     if kind == "transformer" or "batch" in given:
-        searches = [Search(pod, kind, given if "batch" in given else given | {"batch": pod.devices})]
-        choices = searches[0].best(top or TOP, progress)
+        planners = [StepPlanner(hardware, kind, given | {"batch": given.get("batch", hardware.devices)})]
+        choices = planners[0].best(top or TOP, budget, progress)
     elif top is None:
-        searches, choices = _frontier(pod, kind, given, progress)
+        planners, choices = _frontier(hardware, kind, given, budget, progress)
     else:
         raise InputError(
             "`top` has no effect without a `batch`, as each batch then gets its best layout; add one"
         )
     if not choices:
-        raise _nothing_fits(searches[0])
-    counts = Counter[str]()
-    for search in searches:
-        counts.update(search.counts)
+        raise _why_none(min(planners, key=lambda planner: planner.options.least_memory))
+    counts = sum((planner.fates for planner in planners), Counter[str]())
     return Plan(choices, {"candidates": counts.total()} | {fate: counts[fate] for fate in FATES})
 
 
 def _frontier(
-    pod: Pod, kind: str, given: dict[str, Any], on_progress: Callable[[float], None]
-) -> tuple[list[Search], list[Choice]]:
+    hardware: Hardware, kind: str, given: dict[str, Any], budget: float, on_progress: Callable[[float], None]
+) -> tuple[list[StepPlanner], list[PlanChoice]]:
     """Double the batch until nothing fits or nothing is gained. Keep those that none beats both ways."""
-    searches: list[Search] = []
-    found: list[Choice] = []
-    doublings = LARGEST_BATCH.bit_length()
-    for power in range(doublings):
-        searches.append(Search(pod, kind, given | {"batch": 2**power}))
-        best = searches[-1].best(1, lambda share: None)
-        if not best or (found and 2**power > pod.devices and best[0].rate < NOTABLE_GAIN * found[-1].rate):
+    planners: list[StepPlanner] = []
+    found: list[PlanChoice] = []
+    # Few models have an odd factor to split, so the batch must hold that of the devices.
+    odd = hardware.devices // math.gcd(hardware.devices, LARGEST_BATCH)
+    batches = sorted({*(1 << power for power in range(odd.bit_length())), *_doublings(odd)})
+    for done, batch in enumerate(batches, start=1):
+        planners.append(planner := StepPlanner(hardware, kind, given | {"batch": batch}))
+        best = planner.best(1, budget / len(batches), lambda share: None)
+        is_flat = best and found and best[0].rate < NOTABLE_GAIN * found[-1].rate
+        if batch >= hardware.devices and (is_flat or not best):
             break
         found += best
-        on_progress((power + 1) / doublings)
-    frontier: list[Choice] = []
+        on_progress(done / len(batches))
+    frontier: list[PlanChoice] = []
     for choice in sorted(found, key=lambda choice: (choice.time, -choice.rate)):
         if not frontier or choice.rate > NOTABLE_GAIN * frontier[-1].rate:
             frontier.append(choice)
-    return searches, frontier
+    return planners, frontier
 
 
-def _nothing_fits(search: Search) -> InputError:
-    chip = search.pod.chip
+def _doublings(first: int) -> list[int]:
+    return [first << power for power in range((LARGEST_BATCH // first).bit_length())]
+
+
+def _why_none(planner: StepPlanner) -> InputError:
+    options, chip, devices = planner.options, planner.hardware.chip, planner.hardware.devices
+    each = "device" if chip.devices > 1 else "chip"
+    if options.fault:
+        return InputError(f"no layout suits these settings: {options.fault}")
+    if not planner.fates["too_large"]:
+        batch = planner.settings["batch"]
+        return InputError(
+            f"no layout divides the model and a batch of {batch} among {devices:,} {each}s; "
+            f"give a multiple of {devices:,} sequences for each microbatch, or other chips"
+        )
     return InputError(
-        f"no layout fits: the least needs {show_size(search.least_memory)} of HBM on each "
-        f"{'device' if chip.devices > 1 else 'chip'}, which has {show_size(chip.device.hbm.capacity)}; "
-        "use more chips, a smaller batch or a smaller `weight_dtype`"
+        f"no layout fits: the least needs {show_size(options.least_memory)} of HBM on each {each}, which has "
+        f"{show_size(options.capacity)}; use more chips, a smaller batch or a smaller `weight_dtype`"
     )

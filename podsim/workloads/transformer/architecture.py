@@ -65,6 +65,16 @@ class Layer:
             experts=self.experts and replace(self.experts, each=self.experts.each.share(expert_ways or ways)),
         )
 
+    def splits(self, ways: int, expert_ways: int | None = None) -> bool:
+        """Whether `share` pads nothing. Keys and values with too few heads are copied, all as often."""
+        heads, kv_heads = self.attention.heads, self.attention.kv_heads
+        return not (
+            heads % ways
+            or (kv_heads % ways and ways % kv_heads)
+            or (self.mlp and self.mlp.width % ways)
+            or (self.experts and self.experts.each.width % (expert_ways or ways))
+        )
+
     @property
     def has_output_norms(self) -> bool:
         """Whether the results of attention and of the MLP are normed too, as in Gemma."""

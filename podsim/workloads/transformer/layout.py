@@ -1,7 +1,8 @@
 """The kinds of parallelism, and the device at each place on them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Layout(NamedTuple):
     tensor_transpose: int = 1
     tensor: int = 1
 
+    @lru_cache(maxsize=2**12)  # noqa: B019 (a search asks for each of a few sizes a million times)
     def size(self, *axes: str) -> int:
         return math.prod(getattr(self, axis) for axis in axes)
 
@@ -47,6 +49,16 @@ class Layout(NamedTuple):
         return ""
 
 
+@cache
+def divisors(number: int) -> list[int]:
+    """
+    >>> divisors(12)
+    [1, 2, 3, 4, 6, 12]
+    """
+    small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)})
+
+
 class Devices(NamedTuple):
     """`grid` holds the chip of the device at each place on the axes of a `Layout`."""
 
@@ -58,17 +70,18 @@ class Devices(NamedTuple):
         return Layout(*self.grid.shape)
 
 
-def place_devices(
-    placement: Placement, axes: Sequence[str], default: Mapping[str, int], suits: Callable[[Layout], bool]
-) -> Devices:
-    """Read a scenario's axes, or else `default`, as those of a step that knows `axes`.
+def has_axes(placement: Placement) -> bool:
+    """Whether the scenario names any logical axes."""
+    return placement.names != tuple(placement.topology.physical_axes)
+
+
+def place_devices(placement: Placement, axes: Sequence[str], suits: Callable[[Layout], bool]) -> Devices:
+    """Read a placement's axes as those of a step that knows `axes`.
 
     If they count chips of two devices, each pair doubles the first of `axes` that `suits` the step.
     Those that the scenario uses are tried first.
     """
     topology = placement.topology
-    if placement.names == tuple(topology.physical_axes):
-        placement = Placement.of(topology, default)
     grid = _by_kind(placement, axes)
     slices = grid // topology.slice_chips
     notes = [

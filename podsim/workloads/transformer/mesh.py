@@ -79,7 +79,7 @@ class Mesh:
         return (timed(self.context.all_to_all(size, group, name)),)
 
     def round_experts_and_back(self, size: int, name: str) -> tuple[Program, Program]:
-        """Every place on the expert axis gathers all `size` bytes of tokens. Their results are then summed."""
+        """Every place on the expert axis gathers all `size` bytes of tokens, and the results are summed."""
         there = self.collective("all_gather", size, ["expert"], f"{name} dispatch")
         return there, self.collective("reduce_scatter", size, ["expert"], f"{name} combine")
 
@@ -130,7 +130,7 @@ class Mesh:
     def per_chip(self) -> int:
         return self.grid.size // len(self._ranks)
 
-    def _by_chip(self, combine: np.ufunc, by_expert_place: list[float]) -> Floats:
+    def _by_chip(self, combine: np.ufunc, by_expert_place: list[float]) -> float | Floats:
         values = np.zeros(self.context.topology.chips)
         chips = np.moveaxis(self.grid, Layout._fields.index("expert"), -1).ravel()
         combine.at(values, chips, np.resize(by_expert_place, len(chips)))

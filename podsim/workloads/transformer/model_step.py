@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, PlainValidator, StrictBool, ValidationInfo, model_validator
 
+from podsim.chip import Dtype
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Model, Number, beside_document
 from podsim.program import Program, Section
@@ -63,6 +64,26 @@ class ModelStep(BaseStep):
     batch: Length
     routing: Routing | None = None
     collective_matmul: StrictBool = False
+    dtype: Dtype = "bf16"
+
+    @property
+    def queries(self) -> int:
+        """The tokens of a sequence that go through the model."""
+        raise NotImplementedError
+
+    def check(self, context: Context) -> None:
+        """Refuse what no layout could mend."""
+        if context.chips is not None:
+            raise InputError("a model's step runs on all the chips; remove `chips`, here or further out")
+        if (tokens := self.batch * self.queries) > MAX_TOKENS:
+            raise InputError(
+                f"the step has {tokens:,} tokens, past the limit of {MAX_TOKENS:,}; "
+                "count the batch in sequences, not tokens",
+                "batch",
+            )
+        chip = context.chip
+        with at("dtype"):
+            chip.peak(self.dtype)
 
     def blocks(self, model: Architecture, seed: int) -> tuple[Block, ...]:
         block = cache(Block)
@@ -83,20 +104,6 @@ class ModelStep(BaseStep):
             raise InputError(
                 "this needs a `tensor` axis to overlap; add one, or remove the key", "collective_matmul"
             )
-
-
-def check_whole_pod(context: Context) -> None:
-    if context.chips is not None:
-        raise InputError("a model's step runs on all the chips; remove `chips`, here or further out")
-
-
-def check_tokens(tokens: int) -> None:
-    if tokens > MAX_TOKENS:
-        raise InputError(
-            f"the step has {tokens:,} tokens, past the limit of {MAX_TOKENS:,}; "
-            "count the batch in sequences, not tokens",
-            "batch",
-        )
 
 
 class Figures(NamedTuple):

@@ -22,7 +22,6 @@ STATE_BYTES = 4  # Linear attention keeps its state in fp32.
 class ServingSettings(ModelStep):
     """The keys that `prefill` and `decode` share."""
 
-    dtype: Dtype = "bf16"
     weight_dtype: Dtype = "bf16"
     cache_dtype: Dtype = "bf16"
     cache_sharding: Annotated[Literal["auto", "heads", "batch"], Word] = "auto"
@@ -31,11 +30,6 @@ class ServingSettings(ModelStep):
     @property
     def length(self) -> int:
         """The tokens of a sequence that are in the cache at the end."""
-        raise NotImplementedError
-
-    @property
-    def queries(self) -> int:
-        """The tokens of a sequence that go through the model."""
         raise NotImplementedError
 
 
@@ -59,6 +53,16 @@ class ServingJob:
         if self.settings.dispatch != "auto" and self.layout.expert == 1:
             return "`dispatch` has no effect without an `expert` axis; add one, or remove the key"
         return self.layout.expert_fault(self.model)
+
+    @property
+    def divides(self) -> bool:
+        """Whether no sequence, head or width is padded."""
+        layout, ways = self.layout, self.layout.size(*self.head_axes)
+        return (
+            self.settings.batch % self.batch_shards == 0
+            and self.model.hidden % layout.tensor_transpose == 0
+            and all(layer.splits(ways, layout.tensor) for layer in self.model.kinds)
+        )
 
     @cached_property
     def is_replicated(self) -> bool:

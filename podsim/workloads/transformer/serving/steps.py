@@ -1,46 +1,44 @@
 """The `prefill` and `decode` steps."""
 
-import math
 from typing import ClassVar
 
 from podsim.chip import number_format
-from podsim.inputs.errors import InputError, at
-from podsim.network import Topology
+from podsim.inputs.errors import InputError
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.architecture import Architecture
 from podsim.workloads.transformer.building import build
-from podsim.workloads.transformer.layout import Layout, place_devices
+from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
+from podsim.workloads.transformer.layouts.default import default_layout
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Figures, Length, check_tokens, check_whole_pod
+from podsim.workloads.transformer.model_step import Figures, Length
 from podsim.workloads.transformer.serving.job import AXES, ServingJob, ServingSettings
 from podsim.workloads.transformer.serving.lowering import lower
-
-TENSOR_BESIDE_EXPERTS = 4  # With no `axes`. Experts are too narrow to be cut many ways.
 
 
 class Serving(ServingSettings):
     kind: ClassVar[str]
 
     def lower(self, context: Context, name: str) -> Program:
-        check_whole_pod(context)
-        check_tokens(self.batch * self.queries)
+        self.check(context)
         device, model = context.chip.device, build(self.model)
-        with at("dtype"):
-            device.peak(self.dtype)
         blocks = self.blocks(model, context.seed)
 
         def suits(layout: Layout) -> bool:
             job = ServingJob(self, model, blocks, layout, device)
             return not job.fault() and job.batch_shards <= self.batch
 
-        devices = place_devices(context.placement, AXES, _default_axes(context.topology, model), suits)
-        job = ServingJob(self, model, blocks, devices.layout, device)
+        step, placement, notes = self, context.placement, []
+        if not has_axes(placement):
+            option, placement = default_layout(self, context)
+            step = self.model_copy(update=option.changes)
+            notes = [f"with no `axes`, it takes {option}"] if placement.grid.size > 1 else []
+        devices = place_devices(placement, AXES, suits)
+        job = ServingJob(step, model, blocks, devices.layout, device)
         if fault := job.fault():
             raise InputError(fault)
         self.check_overlap(job.layout)
         body = lower(Mesh(context, devices.grid), job)
-        return (_figures(job, devices.notes).section(context, name, self.kind, body),)
+        return (_figures(job, notes + devices.notes).section(context, name, self.kind, body),)
 
 
 class Prefill(Serving):
@@ -71,14 +69,6 @@ class Decode(Serving):
     @property
     def queries(self) -> int:
         return 1
-
-
-def _default_axes(topology: Topology, model: Architecture) -> dict[str, int]:
-    """Each slice serves one copy of the model."""
-    chips = topology.slice_chips
-    spare = chips // math.gcd(chips, TENSOR_BESIDE_EXPERTS)
-    expert = math.gcd(model.experts.count, spare) if model.experts else 1
-    return {"data": topology.slices, "expert": expert, "tensor": chips // expert}
 
 
 def _figures(job: ServingJob, notes: list[str]) -> Figures:

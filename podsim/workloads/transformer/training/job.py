@@ -64,6 +64,18 @@ class TrainingJob:
             return f"to interleave, make `microbatches` a multiple of the {schedule.stages} stages"
         return layout.expert_fault(self.model)
 
+    @property
+    def divides(self) -> bool:
+        """Whether no sequence, token, head or width is padded."""
+        settings, layout = self.settings, self.layout
+        return (
+            self.padded_batch == settings.batch
+            and settings.sequence_length % layout.context == 0
+            and self.tokens % settings.expert_chunks == 0
+            and self.model.hidden % layout.tensor == 0
+            and all(layer.splits(layout.tensor) for layer in self.model.kinds)
+        )
+
     @cached_property
     def schedule(self) -> Schedule:
         settings, stages = self.settings, self.layout.pipeline
@@ -95,6 +107,11 @@ class TrainingJob:
     @cached_property
     def tokens(self) -> int:
         return self.sequences * self.queries
+
+    @property
+    def stream_bytes(self) -> int:
+        """Those of a microbatch between two layers."""
+        return BF16 * self.tokens * self.split(self.model.hidden)
 
     @property
     def chunk_tokens(self) -> int:
@@ -136,17 +153,13 @@ class TrainingJob:
 
     def activation_bytes(self, names: frozenset[str], block: Block) -> int:
         """The size of some activations of one layer, on the device with the busiest experts."""
-        layer, stream = self.local(block.layer), self.split(self.model.hidden)
-        sizes = widths(layer.attention) | dict.fromkeys(["input", "out", "down"], stream)
-        values = self.tokens * sum(sizes.get(name, 0) for name in names)
-        values += self.tokens * sum(
-            each.outputs for each in layer.dense_multiplies[:-1] if each.makes in names
+        each_token, each_row = _activation_widths(
+            self.local(block.layer), self.split(self.model.hidden), names
         )
-        if layer.experts:
-            rows = self.settings.expert_chunks * self.layout.expert * max(map(sum, self.routed(block)))
-            inner = sum(each.outputs for each in layer.expert_multiplies[:-1] if each.makes in names)
-            values += rows * (inner + (stream if "down" in names else 0))
-        return BF16 * values
+        rows = max(map(sum, self.routed(block))) if each_row else 0
+        return BF16 * (
+            self.tokens * each_token + self.settings.expert_chunks * self.layout.expert * rows * each_row
+        )
 
     def key_bytes(self, local: Layer) -> int:
         """The size of the keys and values that a device makes with its share of a layer."""
@@ -192,6 +205,18 @@ def stage_parameters(model: Architecture, stages: int, virtual_stages: int) -> l
     counts[0] += model.parameters - sum(counts) - head
     counts[-1] += model.head_parameters if stages > 1 else head
     return counts
+
+
+@lru_cache(maxsize=2**12)
+def _activation_widths(local: Layer, stream: int, names: frozenset[str]) -> tuple[int, int]:
+    """The values of some activations for each token, and for each row that is routed to an expert."""
+    sizes = widths(local.attention) | dict.fromkeys(["input", "out", "down"], stream)
+    dense, routed = (
+        sum(each.outputs for each in multiplies[:-1] if each.makes in names)
+        for multiplies in (local.dense_multiplies, local.expert_multiplies)
+    )
+    routed += stream if local.experts and "down" in names else 0
+    return sum(sizes.get(name, 0) for name in names) + dense, routed
 
 
 @lru_cache(maxsize=2**12)

@@ -1,8 +1,7 @@
 """A whole training step: its microbatches in turn or through a pipeline, and then the optimiser."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import zip_longest
 
 from podsim.program import Program, Repeat
@@ -21,30 +20,29 @@ def lower(mesh: Mesh, job: TrainingJob) -> Program:
     return body + _update(passes)
 
 
-def outline(mesh: Mesh, job: TrainingJob) -> Program:
+def outline(passes: Passes) -> Program:
     """A program that is no slower than the step, and is quick to make however long its pipeline is.
 
-    It has the passes of the busiest stage and, for each tick in which that is idle, a pass of another.
+    Wherever stages work side by side, it has only the heaviest one's part.
     """
+    job, mesh, chunks = passes.job, passes.mesh, _chunks(passes.job)
     if job.layout.pipeline == 1:
-        return lower(mesh, job)
-    passes, schedule, chunks = Passes(mesh, job), job.schedule, _chunks(job)
-    stages = schedule.stages
-    weights = [sum(_weight(job, block) for block in chunk) for chunk in chunks]
-    weights[-1] += job.model.head_parameters
-    busiest = max(range(stages), key=lambda stage: sum(weights[stage::stages]))
-    others = [*range(busiest), *range(len(chunks) - stages + busiest + 1, len(chunks))]
-    runs = Counter[tuple[tuple[Block, ...], bool]]()
-    for chunk in [*range(busiest, len(chunks), stages), *others]:
-        runs[chunks[chunk], chunk == len(chunks) - 1] += 1 if chunk in others else schedule.microbatches
-
-    def both_ways(blocks: tuple[Block, ...], has_head: bool) -> Program:
-        there, back = _rounds(
-            passes, [*blocks, "head"] if has_head else blocks, blocks[::-1], with_sums=False
-        )
-        return in_a_row(there, mesh.context) + in_a_row(back, mesh.context)
-
-    return (*(Repeat(times, both_ways(*chunk)) for chunk, times in runs.items()), *_update(passes))
+        return _accumulated(passes) + _update(passes)
+    weight = cache(partial(_weight, job))
+    runs = Counter[tuple[tuple[Part, ...], bool, bool]]()
+    for (at_work, backward), times in job.schedule.half_ticks().items():
+        rows = zip_longest(*(_parts(chunks, chunk, backward) for chunk in at_work))
+        parts = tuple(filter(None, (max(row, key=weight) for row in rows)))
+        # A chip's own stages need no link to send to each other.
+        sends = len(_senders(chunks, at_work, backward)) >= mesh.per_chip
+        runs[parts, backward, sends] += times
+    one_way = cache(lambda part, backward: (passes.backward if backward else passes.forward)(part, False))
+    onward = mesh.round_the_ring(job.stream_bytes, "pipeline", "between stages")
+    ticks = [
+        Repeat(times, in_a_row([one_way(part, backward) for part in parts], mesh.context) + onward * sends)
+        for (parts, backward, sends), times in runs.items()
+    ]
+    return (*ticks, *_update(passes))
 
 
 def _chunks(job: TrainingJob) -> list[tuple[Block, ...]]:
@@ -55,29 +53,38 @@ def _chunks(job: TrainingJob) -> list[tuple[Block, ...]]:
     ]
 
 
-def _weight(job: TrainingJob, block: Block) -> float:
-    return block.layer.active_weights + block.layer.attention.products(job.settings.sequence_length)
+def _weight(job: TrainingJob, part: Part | None) -> float:
+    """About how much work it is."""
+    if isinstance(part, Block):
+        return part.layer.active_weights + part.layer.attention.products(job.settings.sequence_length)
+    return job.model.head_parameters if part == "head" else bool(part)
+
+
+def _parts(chunks: list[tuple[Block, ...]], chunk: int, backward: bool) -> list[Part | None]:
+    embedding: Part | None = "embedding" if chunk == 0 else None
+    if backward:
+        return [*chunks[chunk], embedding]
+    return [embedding, *chunks[chunk], "head" if chunk == len(chunks) - 1 else None]
+
+
+def _senders(chunks: list[tuple[Block, ...]], at_work: tuple[int, ...], backward: bool) -> list[int]:
+    """The chunks whose results go on to another."""
+    return [chunk for chunk in at_work if chunk != (0 if backward else len(chunks) - 1)]
 
 
 def _accumulated(passes: Passes) -> Program:
     """Gradients are added up along the data axis only with the last microbatch."""
     job = passes.job
+    forward, backward = cache(passes.forward), cache(passes.backward)
 
     def microbatch(with_sums: bool) -> Program:
         parts: list[Part] = ["embedding", *job.blocks]
-        there, back = _rounds(passes, [*parts, "head"], parts, with_sums)
+        there = [forward(part, with_sums) for part in (*parts, "head")]
+        back = [backward(part, with_sums) for part in reversed(parts)]
         return in_a_row(there + back, passes.mesh.context)
 
     earlier = job.schedule.microbatches - 1
     return ((Repeat(earlier, microbatch(False)),) if earlier else ()) + microbatch(True)
-
-
-def _rounds(
-    passes: Passes, there: Sequence[Part], back: Sequence[Part], with_sums: bool
-) -> tuple[list[Round], list[Round]]:
-    forward, backward = cache(passes.forward), cache(passes.backward)
-    first = [forward(part, with_sums) for part in there]
-    return first, [backward(part, with_sums) for part in reversed(back)]
 
 
 def _update(passes: Passes) -> Program:
@@ -110,19 +117,12 @@ class Pipeline:
         """Some chunks' passes, side by side, and then their results on the way to the next stages."""
         job, context = self.job, self.mesh.context
         stages = tuple(chunk % self.stages for chunk in chunks)
-        rows = zip_longest(*(self._parts(chunk, backward) for chunk in chunks))
+        rows = zip_longest(*(_parts(self.chunks, chunk, backward) for chunk in chunks))
         rounds = [self.round(stages, parts, backward) for parts in rows]
-        end = 0 if backward else len(self.chunks) - 1
-        senders = [chunk % self.stages for chunk in chunks if chunk != end]
-        size, name = BF16 * job.tokens * job.split(job.model.hidden), "backward" if backward else "forward"
-        sends = self.mesh.between_stages(size, senders, -1 if backward else 1, f"{name} between stages")
+        senders = [chunk % self.stages for chunk in _senders(self.chunks, chunks, backward)]
+        shift, name = (-1, "backward") if backward else (1, "forward")
+        sends = self.mesh.between_stages(job.stream_bytes, senders, shift, f"{name} between stages")
         return in_a_row(rounds, context) + (sends and (*sends, context.barrier()))
-
-    def _parts(self, chunk: int, backward: bool) -> list[Part | None]:
-        embedding: Part | None = "embedding" if chunk == 0 else None
-        if backward:
-            return [*self.chunks[chunk], embedding]
-        return [embedding, *self.chunks[chunk], "head" if chunk == len(self.chunks) - 1 else None]
 
     def _round(self, stages: tuple[int, ...], parts: tuple[Part | None, ...], backward: bool) -> Round:
         """Stages that have a chip's two devices between them work apart from those that have just one."""

@@ -41,8 +41,7 @@ class Passes:
             is_embedding = job.model.tied and job.layout.pipeline == 1
             reductions = () if is_embedding else self._reductions(part, table, with_sums=with_sums)
             return Round(self._gathers(part, table, size=BF16), body, reductions)
-        weights = job.weights(part.layer)
-        body = self._copying(part.layer, job.gathered_bytes) + self._layer(part, FORWARD)
+        weights, body = job.weights(part.layer), self._there(part)
         return Round(self._gathers("layer", *weights, size=job.gathered_bytes), body, (), self._offload(part))
 
     def backward(self, part: Part, with_sums: bool) -> Round:
@@ -54,12 +53,17 @@ class Passes:
         weights = job.weights(part.layer)
         return Round(
             self._gathers("layer", *weights, size=job.gathered_bytes),
-            self._copying(part.layer, job.gathered_bytes + BF16)
-            + self._layer(part, Pass.recompute(job))
-            + self._layer(part, BACKWARD),
+            self._back(part),
             self._reductions("layer", *weights, with_sums=with_sums),
             self._offload(part),
         )
+
+    def _there(self, block: Block) -> Program:
+        return self._copying(block.layer, self.job.gathered_bytes) + self._layer(block, FORWARD)
+
+    def _back(self, block: Block) -> Program:
+        copying = self._copying(block.layer, self.job.gathered_bytes + BF16)
+        return copying + self._layer(block, Pass.recompute(self.job)) + self._layer(block, BACKWARD)
 
     def _layer(self, block: Block, way: Pass) -> Program:
         experts, way = self._experts(block, way), way.in_dense_parts(block.layer)

@@ -4,6 +4,7 @@ The stages run in step, as they do when one program is compiled for them all. In
 microbatch forward through one of their chunks of layers, and then some take one backward.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -55,6 +56,10 @@ class Schedule:
             Tick(self._at(tick), tuple(last - chunk for chunk in reversed(self._at(tick - self._delay))))
             for tick in range(self._delay + self.span)
         ]
+
+    def half_ticks(self) -> Counter[tuple[tuple[int, ...], bool]]:
+        """How often each set of chunks is at work, going forward (False) or backward (True)."""
+        return Counter((half, bool(way)) for tick in self.ticks() for way, half in enumerate(tick) if half)
 
     def in_flight(self, stage: int) -> int:
         """The most forward passes whose activations a stage holds at once."""

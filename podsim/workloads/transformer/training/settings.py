@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from podsim.chip import Dtype
 from podsim.inputs.extensible import key_of
 from podsim.inputs.schema import Count, Number, Word, plain_word
 from podsim.workloads.transformer.model_step import Length, ModelStep
@@ -29,7 +28,6 @@ class TrainingSettings(ModelStep):
     sequence_length: Length
     remat: Kept = ()
     offload: Offloaded = ()
-    dtype: Dtype = "bf16"
     weight_dtype: Annotated[Literal["fp32", "bf16"], Word] = "fp32"
     optimizer: Annotated[Literal["adam", "sgd"], Word] = "adam"
     microbatches: Annotated[Count, Field(le=MAX_MICROBATCHES)] | None = None
@@ -40,6 +38,10 @@ class TrainingSettings(ModelStep):
     dispatch: Annotated[Literal["all_to_all", "ring"], Word] | None = None
     expert_chunks: Annotated[Count, Field(le=MAX_EXPERT_CHUNKS)] = 1
     vocab_tiles: Length = 1
+
+    @property
+    def queries(self) -> int:
+        return self.sequence_length
 
     @classmethod
     def expand(cls, data: Any) -> Any:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from statistics import mean
 
 from podsim.chip import Chip
-from podsim.inputs.errors import InputError, at
+from podsim.inputs.errors import InputError
 from podsim.inputs.units import show_size
+from podsim.network.placement import Placement
 from podsim.program import Program
 from podsim.steps.context import Context
 from podsim.workloads.transformer.building import build
-from podsim.workloads.transformer.layout import Layout, place_devices
+from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Figures, check_tokens, check_whole_pod
+from podsim.workloads.transformer.model_step import Figures
 from podsim.workloads.transformer.training.job import AXES, TrainingJob
 from podsim.workloads.transformer.training.lowering import lower
 from podsim.workloads.transformer.training.memory import host_bytes, memory
@@ -22,19 +23,18 @@ class Transformer(TrainingSettings):
     """One training step, over the axes `pipeline`, `data`, `fsdp`, `expert`, `context` and `tensor`."""
 
     def lower(self, context: Context, name: str) -> Program:
-        check_whole_pod(context)
-        check_tokens(self.batch * self.sequence_length)
+        self.check(context)
         chip, topology, model = context.chip, context.topology, build(self.model)
-        with at("dtype"):
-            chip.peak(self.dtype)
         blocks = self.blocks(model, context.seed)
 
         def suits(layout: Layout) -> bool:
             job = TrainingJob(self, model, blocks, layout)
             return not job.fault() and job.padded_batch < 2 * self.batch
 
-        default = {"data": topology.slices, "fsdp": topology.slice_chips}
-        devices = place_devices(context.placement, AXES, default, suits)
+        placement = context.placement
+        if not has_axes(placement):
+            placement = Placement.of(topology, {"data": topology.slices, "fsdp": topology.slice_chips})
+        devices = place_devices(placement, AXES, suits)
         job = TrainingJob(self, model, blocks, devices.layout)
         if fault := job.fault():
             raise InputError(fault)
