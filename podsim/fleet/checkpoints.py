@@ -47,7 +47,7 @@ def daly_interval(cost: float, mtbf: float) -> float:
 
 
 @dataclass(frozen=True)
-class Work:
+class CheckpointedJob:
     """A job that restarts, then takes steps and writes checkpoints in turn. All times are in seconds."""
 
     step: float

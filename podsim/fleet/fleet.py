@@ -5,8 +5,8 @@ from math import ceil
 
 from podsim.fleet.interruptions import Event, Interruptions
 from podsim.fleet.platform import Platform
-from podsim.fleet.pod import Layout
-from podsim.fleet.states import HARDWARE, Cause
+from podsim.fleet.pod import BlockLayout
+from podsim.fleet.states import HARDWARE, Trigger
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.units import show_time
 
@@ -20,7 +20,7 @@ class Fleet:
     slices: int
     hosts: int
     cables: int
-    layout: Layout
+    layout: BlockLayout
     platform: Platform
     interruptions: Interruptions
     events: tuple[Event, ...]
@@ -48,9 +48,9 @@ class Fleet:
         """Multi-host slices run one job together. Single-host slices each run their own."""
         return 1 if self.hosts > 1 else self.slices
 
-    def parts(self, cause: Cause) -> int:
+    def parts(self, cause: Trigger) -> int:
         """The hosts, cables or slices that `cause` can strike."""
-        each = {Cause.HOST_FAILURE: self.hosts, Cause.ICI_FAILURE: self.cables}.get(cause)
+        each = {Trigger.HOST_FAILURE: self.hosts, Trigger.ICI_FAILURE: self.cables}.get(cause)
         if each is None:
             return self.slices
         return self.layout.pods * self.layout.blocks * ceil(each / self.layout.needed)
@@ -73,7 +73,7 @@ class Fleet:
             return
         if platform.default_action_on_failure == "repair":
             raise InputError("the group recreates failed VMs at once; remove it", "recreate_after")
-        stops = self.interruptions.stop or any(event.event is Cause.STOP for event in self.events)
+        stops = self.interruptions.stop or any(event.event is Trigger.STOP for event in self.events)
         if platform.restarts and not stops:
             raise InputError(
                 f"it has no effect, as {platform.provisioning} slices recover from all of this scenario's "
@@ -81,16 +81,16 @@ class Fleet:
                 "recreate_after",
             )
 
-    def _check_cause(self, cause: Cause) -> None:
-        if cause is Cause.PREEMPTION and (model := self.platform.provisioning) != "spot":
+    def _check_cause(self, cause: Trigger) -> None:
+        if cause is Trigger.PREEMPTION and (model := self.platform.provisioning) != "spot":
             raise InputError(f"{model} VMs are not preempted; remove it, or set the provisioning to spot")
-        if cause is Cause.ICI_FAILURE and self.hosts == 1:
+        if cause is Trigger.ICI_FAILURE and self.hosts == 1:
             raise InputError("single-host slices have no ICI between hosts; use host_failure")
 
-    def _check_repair(self, cause: Cause, repair: float | None) -> None:
-        holds_vm = cause is Cause.HOST_FAILURE and self.platform.provisioning == "all_capacity"
+    def _check_repair(self, cause: Trigger, repair: float | None) -> None:
+        holds_vm = cause is Trigger.HOST_FAILURE and self.platform.provisioning == "all_capacity"
         holds_block = cause in HARDWARE and not self.layout.spares
-        if holds_vm or holds_block or cause is Cause.MAINTENANCE:
+        if holds_vm or holds_block or cause is Trigger.MAINTENANCE:
             if repair is None:
                 raise InputError(f"the key 'repair' is missing; add how long {cause} lasts, as in 4 h")
         elif repair is not None and cause in HARDWARE:
@@ -113,7 +113,7 @@ class Fleet:
         for key, index, count in (("slice", event.slice, self.slices), ("vm", event.vm, self.hosts)):
             if index is not None and index >= count:
                 raise InputError(f"there is no {key} {index}; give one from 0 to {count - 1}", key)
-        if event.event is Cause.RESIZE and self.hosts == 1 and event.slice is not None:
+        if event.event is Trigger.RESIZE and self.hosts == 1 and event.slice is not None:
             raise InputError("single-host slices are resized as one group; remove it", "slice")
 
     def _check_effort(self) -> None:

@@ -44,7 +44,7 @@ def _tiles(tile: Shape, grid: Shape) -> int:
 
 
 @dataclass(frozen=True)
-class Layout:
+class BlockLayout:
     """Pods as blocks, which are in or out of service whole. A block is a cube, or the room for one slice."""
 
     pods: int
@@ -99,10 +99,10 @@ def first_fit(places: Blocks, healthy: NDArray[np.bool_]) -> NDArray[np.intp]:
     return placed
 
 
-class Pod:
+class BlockPool:
     """Which blocks are healthy and which slice holds each, as a run goes on."""
 
-    def __init__(self, env: simpy.Environment, layout: Layout) -> None:
+    def __init__(self, env: simpy.Environment, layout: BlockLayout) -> None:
         self.env = env
         self.layout = layout
         self.size = layout.pods * layout.blocks

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from podsim.arrays import Floats
-from podsim.fleet.checkpoints import Spans, Work, daly_interval, young_interval
+from podsim.fleet.checkpoints import CheckpointedJob, Spans, daly_interval, young_interval
 from podsim.fleet.fleet import Fleet
-from podsim.fleet.run import Run
-from podsim.fleet.states import UNANNOUNCED, Cause, Phase, VmState
+from podsim.fleet.run import FleetRun
+from podsim.fleet.states import UNANNOUNCED, SlicePhase, Trigger, VmState
 from podsim.inputs.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Goodput:
     def __init__(
         self,
         fleet: Fleet,
-        work: Work,
+        work: CheckpointedJob,
         interval: float | None,
         title: str = "",
         on_progress: Callable[[float], None] | None = None,
@@ -57,7 +57,9 @@ class Goodput:
         seconds: dict[str, Any] = {
             use: np.bincount(self._run_of_span, time, fleet.runs) for use, time in up.items()
         }
-        seconds |= {phase.name.lower(): self._seconds[:, phase] for phase in Phase if phase is not Phase.UP}
+        seconds |= {
+            phase.name.lower(): self._seconds[:, phase] for phase in SlicePhase if phase is not SlicePhase.UP
+        }
         self._shares = {use: time / (fleet.duration * fleet.jobs) for use, time in seconds.items()}
         self.shares = {use: float(share.mean()) for use, share in self._shares.items()}
         self.goodput = self.shares["useful"]
@@ -68,11 +70,11 @@ class Goodput:
     def _simulate(self, on_progress: Callable[[float], None] | None) -> None:
         fleet = self.fleet
         lengths, announced = [], []
-        counts: Counter[Cause] = Counter()
+        counts: Counter[Trigger] = Counter()
         idle = set(range(len(fleet.events)))
-        self._seconds = np.zeros((fleet.runs, len(Phase)))
+        self._seconds = np.zeros((fleet.runs, len(SlicePhase)))
         for number in range(fleet.runs):
-            run = Run(fleet, number)
+            run = FleetRun(fleet, number)
             lengths.append(np.array(run.lengths, float))
             announced.append(np.array(run.announced, bool))
             self._seconds[number] = list(run.seconds.values())
@@ -89,7 +91,7 @@ class Goodput:
             )
         self._spans = Spans(np.concatenate(lengths), np.concatenate(announced))
         self._run_of_span = np.repeat(np.arange(fleet.runs), [len(spans) for spans in lengths])
-        self.interruptions = {cause.value: counts[cause] / fleet.runs for cause in Cause if counts[cause]}
+        self.interruptions = {cause.value: counts[cause] / fleet.runs for cause in Trigger if counts[cause]}
         """How often each cause stopped a job, in a run."""
 
     def __repr__(self) -> str:
@@ -114,7 +116,7 @@ class Goodput:
         """Goodput by Daly's model, which knows only of random interruptions that come without warning."""
         if not self.mtbf or self.fleet.events or not set(self.interruptions) <= set(UNANNOUNCED):
             return None
-        up = self._seconds[:, Phase.UP].sum() / self._seconds.sum()
+        up = self._seconds[:, SlicePhase.UP].sum() / self._seconds.sum()
         return np.asarray(up * self.work.share_by_formula(intervals, self.mtbf))
 
     @property
@@ -167,7 +169,7 @@ class Goodput:
         return [
             {"time_s": float(time), "slice": index, "state": state.value, "cause": cause and cause.value}
             | {f"vms_{vm.lower()}": vms.get(vm, 0) for vm in VmState}
-            for time, index, state, cause, vms in Run(self.fleet, 0, self.fleet.slices).changes
+            for time, index, state, cause, vms in FleetRun(self.fleet, 0, self.fleet.slices).changes
         ]
 
     def summary(self) -> dict[str, Any]:
@@ -213,7 +215,7 @@ class Goodput:
         from podsim.fleet.plots import plot_timeline
 
         shown = min(self.fleet.slices, _PLOTTED_SLICES)
-        return plot_timeline(Run(self.fleet, 0, shown).changes, shown, self.fleet, ax)
+        return plot_timeline(FleetRun(self.fleet, 0, shown).changes, shown, self.fleet, ax)
 
     def plot(self) -> "Figure":
         """All three plots in one figure."""

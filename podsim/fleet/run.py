@@ -8,9 +8,9 @@ import simpy
 
 from podsim.fleet.fleet import Fleet
 from podsim.fleet.interruptions import Event
-from podsim.fleet.pod import FREE, Pod
+from podsim.fleet.pod import FREE, BlockPool
 from podsim.fleet.slices import Slice
-from podsim.fleet.states import HARDWARE, UNANNOUNCED, Cause, Change, Phase
+from podsim.fleet.states import HARDWARE, UNANNOUNCED, Change, SlicePhase, Trigger
 
 Process = Generator[simpy.Event, None, None]
 
@@ -19,11 +19,11 @@ class _Job:
     """The phase of a job, which follows those of its slices."""
 
     def __init__(self, slices: int) -> None:
-        self.slices_in = {Phase.SCALED_DOWN: slices}
-        self.phase = Phase.SCALED_DOWN
+        self.slices_in = {SlicePhase.SCALED_DOWN: slices}
+        self.phase = SlicePhase.SCALED_DOWN
         self.since = 0.0
 
-    def move(self, old: Phase, new: Phase) -> Phase:
+    def move(self, old: SlicePhase, new: SlicePhase) -> SlicePhase:
         """Move one slice to another phase, and return the phase that the job is then due."""
         self.slices_in[old] -= 1
         self.slices_in[new] = self.slices_in.get(new, 0) + 1
@@ -32,16 +32,16 @@ class _Job:
         return max(self.slices_in)
 
 
-class Run:
+class FleetRun:
     """The `number`th history of `fleet`. The changes of its first `watched` slices are kept."""
 
     def __init__(self, fleet: Fleet, number: int, watched: int = 0) -> None:
         self.changes: list[Change] = []
-        self.seconds = dict.fromkeys(Phase, 0.0)
+        self.seconds = dict.fromkeys(SlicePhase, 0.0)
         """Time in each phase, summed over jobs."""
         self.lengths: list[float] = []
         self.announced: list[bool] = []
-        self.interruptions: Counter[Cause] = Counter()
+        self.interruptions: Counter[Trigger] = Counter()
         """What stopped a job that was up."""
         self.effective: set[int] = set()
         """The indices of the listed events that had an effect."""
@@ -49,9 +49,9 @@ class Run:
         self._fleet = fleet
         self._watched = watched
         self._env = simpy.Environment()
-        self._pod = Pod(self._env, fleet.layout)
+        self._pod = BlockPool(self._env, fleet.layout)
         self._jobs = [_Job(fleet.slices // fleet.jobs) for _ in range(fleet.jobs)]
-        self._phases = [Phase.SCALED_DOWN] * fleet.slices
+        self._phases = [SlicePhase.SCALED_DOWN] * fleet.slices
         self._slices = [
             Slice(n, fleet.hosts, fleet.platform, self._pod, self._note) for n in range(fleet.slices)
         ]
@@ -61,7 +61,7 @@ class Run:
         fleet, env = self._fleet, self._env
         for cause, source in fleet.interruptions.listed().items():
             # A stream for each cause, so that scenarios which differ in one meet the same others.
-            rng = np.random.default_rng([fleet.seed, number, list(Cause).index(cause)])
+            rng = np.random.default_rng([fleet.seed, number, list(Trigger).index(cause)])
             process = self._break_parts if cause in HARDWARE else self._interrupt_slices
             env.process(process(cause, source.every, source.repair or 0.0, rng))
         env.process(self._script())
@@ -69,7 +69,7 @@ class Run:
         for job in self._jobs:
             self._end_phase(job, None)
 
-    def _break_parts(self, cause: Cause, every: float, repair: float, rng: np.random.Generator) -> Process:
+    def _break_parts(self, cause: Trigger, every: float, repair: float, rng: np.random.Generator) -> Process:
         """Break hosts or cables all over the pod, whether a slice is on them or not."""
         env, pod, parts = self._env, self._pod, self._fleet.parts(cause)
         per_block = parts // pod.size
@@ -88,7 +88,7 @@ class Run:
                 mended_at[part] = env.now + downtime
                 self._break(cause, *divmod(part, per_block), repair)
 
-    def _break(self, cause: Cause, block: int, host: int, repair: float) -> bool:
+    def _break(self, cause: Trigger, block: int, host: int, repair: float) -> bool:
         self._pod.fail(block, repair)
         if (owner := self._pod.owners[block]) == FREE:
             return False
@@ -98,7 +98,7 @@ class Run:
         return slice.strike(cause, vm % slice.hosts, repair)
 
     def _interrupt_slices(
-        self, cause: Cause, every: float, repair: float, rng: np.random.Generator
+        self, cause: Trigger, every: float, repair: float, rng: np.random.Generator
     ) -> Process:
         hosts = self._fleet.hosts
         while True:
@@ -116,7 +116,7 @@ class Run:
             yield self._env.timeout(max(event.at - self._env.now, 0))
             # A slice that comes up at this very instant does so first.
             yield self._env.timeout(0)
-            whole_group = event.slice is None and event.event in (Cause.RESIZE, Cause.RECREATE)
+            whole_group = event.slice is None and event.event in (Trigger.RESIZE, Trigger.RECREATE)
             for slice in self._slices if whole_group else [self._slices[event.slice or 0]]:
                 if self._apply(event, slice):
                     self.effective.add(index)
@@ -128,7 +128,7 @@ class Run:
         vm, repair = event.vm or 0, event.repair or 0.0
         if event.size is not None:
             return slice.resize(self._is_wanted(slice, event.size))
-        if event.event is Cause.RECREATE:
+        if event.event is Trigger.RECREATE:
             return slice.recreate()
         if event.event not in HARDWARE:
             return slice.strike(event.event, vm, repair)
@@ -148,10 +148,10 @@ class Run:
                 self._end_phase(job, slice.cause)
                 job.phase = phase
 
-    def _end_phase(self, job: _Job, cause: Cause | None) -> None:
+    def _end_phase(self, job: _Job, cause: Trigger | None) -> None:
         length, job.since = self._env.now - job.since, self._env.now
         self.seconds[job.phase] += length
-        if job.phase is Phase.UP:
+        if job.phase is SlicePhase.UP:
             self.lengths.append(length)
             self.announced.append(cause not in UNANNOUNCED)
             if cause:

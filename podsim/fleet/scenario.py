@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, StrictBool, model_validator
 from podsim.fleet.fleet import Fleet
 from podsim.fleet.interruptions import Event, Interruptions, Period
 from podsim.fleet.platform import Platform, unless
-from podsim.fleet.pod import CUBE_CHIPS, Layout, cubes_of
+from podsim.fleet.pod import CUBE_CHIPS, BlockLayout, cubes_of
 from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Fraction, Model, Seconds, Whole, plain_word
@@ -51,7 +51,7 @@ class Pods(Model):
     count: Count = 1
     optical_switches: StrictBool | None = None
 
-    def layout(self, topology: Torus) -> Layout:
+    def layout(self, topology: Torus) -> BlockLayout:
         _check_pod_size(prod(self.shape), "shape")
         if self.count * prod(self.shape) > 2 * MAX_CHIPS:
             raise InputError(f"that passes the limit of {2 * MAX_CHIPS:,} chips; use fewer pods", "count")
@@ -60,7 +60,7 @@ class Pods(Model):
                 f"switches join whole 4x4x4 cubes, which {show_shape(self.shape)} is not made of; remove it",
                 "optical_switches",
             )
-        layout = Layout.of(topology.shape, self.shape, self.count, self.optical_switches is not False)
+        layout = BlockLayout.of(topology.shape, self.shape, self.count, self.optical_switches is not False)
         if (room := layout.room()) < topology.slices:
             raise InputError(
                 f"there is room for {room} slices of {show_shape(topology.shape)}, and the job needs "
@@ -69,7 +69,7 @@ class Pods(Model):
         return layout
 
 
-class Job(Model):
+class JobSpec(Model):
     """The work. A step's time is given, or is that of a pod scenario."""
 
     step_time: Period | None = None
@@ -93,7 +93,7 @@ class JobScenario(Model):
     pod: Pods | None = None
     """If absent, healthy capacity is always at hand."""
     platform: Platform = Field(default_factory=Platform)
-    job: Job
+    job: JobSpec
     interruptions: Interruptions = Field(default_factory=Interruptions)
     events: tuple[Event, ...] = ()
     duration: Period
@@ -103,7 +103,7 @@ class JobScenario(Model):
     def fleet(self, topology: Topology) -> Fleet:
         """The fleet of this scenario, whose `topology` is built already."""
         with at("pod"):
-            layout = Layout(topology.slices, 1, spares=True)
+            layout = BlockLayout(topology.slices, 1, spares=True)
             if self.pod:
                 layout = self.pod.layout(as_torus(topology, "cutting slices from a pod"))
         return Fleet(

@@ -24,7 +24,7 @@ class VmState(StrEnum):
     TERMINATED = "TERMINATED"
 
 
-class Cause(StrEnum):
+class Trigger(StrEnum):
     """Why a slice changes state."""
 
     HOST_FAILURE = auto()
@@ -37,12 +37,12 @@ class Cause(StrEnum):
     RECREATE = auto()
 
 
-HARDWARE = (Cause.HOST_FAILURE, Cause.ICI_FAILURE)
-UNANNOUNCED = (*HARDWARE, Cause.PREEMPTION, Cause.STOP)
+HARDWARE = (Trigger.HOST_FAILURE, Trigger.ICI_FAILURE)
+UNANNOUNCED = (*HARDWARE, Trigger.PREEMPTION, Trigger.STOP)
 """These cost a job its unsaved work. It knows of the others in time to write a checkpoint."""
 
 
-class Phase(IntEnum):
+class SlicePhase(IntEnum):
     """What a slice's time goes on. A job on several slices is in the highest phase of any."""
 
     UP = 0
@@ -59,5 +59,5 @@ class Change(NamedTuple):
     time: float
     slice: int
     state: SliceState
-    cause: Cause | None
+    cause: Trigger | None
     vms: dict[VmState, int]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from podsim.fleet.checkpoints import Work
+from podsim.fleet.checkpoints import CheckpointedJob
 from podsim.fleet.packing import Scheduling, pack, usual_sizes
 from podsim.fleet.pod import CUBE_CHIPS
 from podsim.fleet.result import Goodput
@@ -44,7 +44,7 @@ def goodput(
             raise InputError("only a `step_scenario` is slowed by them; remove them", "topology", "faults")
         with at("job", "step_scenario"):
             step = job.step_time or _simulate_step(scenario, document)
-        work = Work(step, job.checkpoint_cost, job.restart_time)
+        work = CheckpointedJob(step, job.checkpoint_cost, job.restart_time)
         model = fleet.platform.provisioning.replace("_", "-")
         title = f"{topology}, {model}: {fleet.runs} × {show_time(fleet.duration)}"
         return Goodput(fleet, work, job.checkpoint_interval, title, on_progress)

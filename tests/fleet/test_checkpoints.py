@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podsim.fleet import goodput
-from podsim.fleet.checkpoints import Spans, Work, daly_interval
+from podsim.fleet.checkpoints import CheckpointedJob, Spans, daly_interval
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -34,7 +34,7 @@ def saved_step_by_step(length, step, steps_per_checkpoint, cost, restart):
 @given(st.integers(0, 500), st.integers(1, 7), st.integers(1, 9), st.integers(0, 20), st.integers(0, 30))
 def test_a_span_keeps_what_a_job_simulated_step_by_step_saves(length, step, steps, cost, restart):
     spans = Spans(np.array([length, length], float), np.array([False, True]))
-    split = Work(step, cost, restart).split(spans, step * steps)
+    split = CheckpointedJob(step, cost, restart).split(spans, step * steps)
     surprised, warned = split["useful"]
     assert surprised == saved_step_by_step(length, step, steps, cost, restart)
     assert surprised <= warned < surprised + step * steps

@@ -3,7 +3,7 @@
 import pytest
 
 import podsim
-from podsim.workloads.transformer.training.schedule import Schedule
+from podsim.workloads.transformer.training.schedule import PipelineSchedule
 
 HIDDEN, INNER, LAYERS, LENGTH = 1024, 4096, 8, 1024
 DENSE = {
@@ -167,7 +167,12 @@ def test_interleaving_halves_the_idle_time_and_sends_more():
 
 @pytest.mark.parametrize(
     "schedule",
-    [Schedule(4, 9, 1, "gpipe"), Schedule(4, 9), Schedule(5, 2), Schedule(3, 12, 3, "interleaved")],
+    [
+        PipelineSchedule(4, 9, 1, "gpipe"),
+        PipelineSchedule(4, 9),
+        PipelineSchedule(5, 2),
+        PipelineSchedule(3, 12, 3, "interleaved"),
+    ],
 )
 def test_a_schedule_keeps_its_dependencies_and_its_count_of_activations(schedule):
     chunks, stages = schedule.chunks, schedule.stages

@@ -23,7 +23,7 @@ from podsim.workloads.transformer.layouts.candidates import Candidates, PlacedOp
 from podsim.workloads.transformer.layouts.options import StepOption
 from podsim.workloads.transformer.layouts.serving import ServingOptions
 from podsim.workloads.transformer.layouts.training import TrainingOptions
-from podsim.workloads.transformer.serving.steps import Serving
+from podsim.workloads.transformer.serving.steps import ServingStep
 from podsim.workloads.transformer.training.step import Transformer
 
 # What a simulation takes from the budget, in the rough seconds of one core.
@@ -55,7 +55,7 @@ class StepPlanner:
     def __init__(self, hardware: Hardware, kind: str, given: Mapping[str, Any]) -> None:
         self.hardware, self.kind = hardware, kind
         step, context = STEPS[kind].parse(given), Context(Placement.physical(hardware.topologies[0]))
-        assert isinstance(step, Transformer | Serving)
+        assert isinstance(step, Transformer | ServingStep)
         step.check(context)
         self.options = (
             TrainingOptions(step, context) if isinstance(step, Transformer) else ServingOptions(step, context)

@@ -17,34 +17,34 @@ _FREE = (NodeType.INVALID, NodeType.METADATA)
 _COMPUTE = int(NodeType.COMPUTE)
 
 
-class Demand(NamedTuple):
+class NodeCost(NamedTuple):
     unit: Unit
     seconds: float
     hbm_bytes: float = 0.0
 
 
-def demand(trace: Trace, node: TraceNode, context: Context) -> Demand:
+def demand(trace: Trace, node: TraceNode, context: Context) -> NodeCost:
     """The time that was recorded or, if none was, that which follows from the node's sizes."""
     given = node.attributes
     unit: Unit = "tensorcore" if node.type == _COMPUTE and not given.get("is_cpu_op") else "cpu"
     if is_transfer(node):
-        return Demand(unit, 0.0)
+        return NodeCost(unit, 0.0)
     if EXACT_TIME in given:
         unit = cast(Unit, given[UNIT]) if given.get(UNIT) in get_args(Unit) else unit
-        return Demand(unit, given[EXACT_TIME] / TICKS, given.get("tensor_size", 0.0))
+        return NodeCost(unit, given[EXACT_TIME] / TICKS, given.get("tensor_size", 0.0))
     if node.microseconds or not given:
-        return Demand(unit, 0.0 if node.type in _FREE else node.microseconds / 1e6)
+        return NodeCost(unit, 0.0 if node.type in _FREE else node.microseconds / 1e6)
     flops, size = given.get("num_ops", 0), given.get("tensor_size", 0)
     try:
         if node.type in _MEMORY and size:
-            return Demand("host", host_seconds(context, size))
+            return NodeCost("host", host_seconds(context, size))
         if unit == "tensorcore" and (flops or size):
             chip = context.chip
             cost = Cost(mxu_seconds=flops / (chip.peak() * chip.mxu.efficiency), hbm_bytes=size)
-            return Demand(unit, roofline(chip, cost).seconds, size)
+            return NodeCost(unit, roofline(chip, cost).seconds, size)
     except InputError as error:
         raise trace.error(node, f"has sizes but no duration, so {error.message}") from None
-    return Demand(unit, 0.0)
+    return NodeCost(unit, 0.0)
 
 
 def kind_of(node: TraceNode) -> str:

@@ -59,7 +59,7 @@ def divisors(number: int) -> list[int]:
     return sorted({*small, *(number // divisor for divisor in small)})
 
 
-class Devices(NamedTuple):
+class DeviceGrid(NamedTuple):
     """`grid` holds the chip of the device at each place on the axes of a `Layout`."""
 
     grid: Ints
@@ -75,7 +75,7 @@ def has_axes(placement: Placement) -> bool:
     return placement.names != tuple(placement.topology.physical_axes)
 
 
-def place_devices(placement: Placement, axes: Sequence[str], suits: Callable[[Layout], bool]) -> Devices:
+def place_devices(placement: Placement, axes: Sequence[str], suits: Callable[[Layout], bool]) -> DeviceGrid:
     """Read a placement's axes as those of a step that knows `axes`.
 
     If they count chips of two devices, each pair doubles the first of `axes` that `suits` the step.
@@ -91,13 +91,13 @@ def place_devices(placement: Placement, axes: Sequence[str], suits: Callable[[La
     ]
     per_chip = (topology.chip.devices if topology.chip else 1) // placement.per_chip
     if per_chip == 1:
-        return Devices(grid, notes)
+        return DeviceGrid(grid, notes)
     chips = Layout(*grid.shape)
     ranked = sorted((axis for axis in axes if axis != "pipeline"), key=lambda axis: chips.size(axis) == 1)
     doubled = {axis: chips._replace(**{axis: per_chip * chips.size(axis)}) for axis in ranked}
     axis = next((axis for axis in ranked if suits(doubled[axis])), ranked[0])
     note = f"each chip's {per_chip} devices shard its work, which makes `{axis}` {doubled[axis].size(axis)}"
-    return Devices(grid.repeat(per_chip, Layout._fields.index(axis)), [*notes, note])
+    return DeviceGrid(grid.repeat(per_chip, Layout._fields.index(axis)), [*notes, note])
 
 
 def _by_kind(placement: Placement, known: Sequence[str]) -> Ints:

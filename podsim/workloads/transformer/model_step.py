@@ -106,7 +106,7 @@ class ModelStep(BaseStep):
             )
 
 
-class Figures(NamedTuple):
+class StepFigures(NamedTuple):
     """What a step reports beside its time. `memory` is what the fullest device holds, in bytes."""
 
     tokens: int

@@ -14,7 +14,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
+class LayerRound:
     """One pass through a layer, the embedding or the head, and the transfers that need not hold it up."""
 
     gathers: Program = ()
@@ -28,14 +28,14 @@ class Round:
         return cls(*(together(*(getattr(each, part.name) for each in rounds)) for part in fields(cls)))
 
 
-_REST = Round()
+_REST = LayerRound()
 
 
-def in_a_row(rounds: Sequence[Round], context: Context) -> Program:
+def in_a_row(rounds: Sequence[LayerRound], context: Context) -> Program:
     """The chips end each round together, or shared links would scatter them and no two would repeat."""
 
     @cache
-    def overlapped(neighbours: tuple[Round, Round, Round]) -> Program:
+    def overlapped(neighbours: tuple[LayerRound, LayerRound, LayerRound]) -> Program:
         last, current, following = neighbours
         program = together(current.body, following.gathers, last.reductions, current.offload)
         return program and (*program, context.barrier())

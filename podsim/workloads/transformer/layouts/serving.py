@@ -13,7 +13,7 @@ from podsim.workloads.transformer.layouts.options import StepOption, StepOptions
 from podsim.workloads.transformer.layouts.sketch import Sketch
 from podsim.workloads.transformer.layouts.timing import least_time
 from podsim.workloads.transformer.serving.job import ServingJob, ServingSettings
-from podsim.workloads.transformer.serving.lowering import Lowering, lower
+from podsim.workloads.transformer.serving.lowering import ServingLowering, lower
 
 DISPATCHES = ("all_to_all", "ring", "replicated")
 
@@ -30,7 +30,7 @@ class ServingOptions(StepOptions):
             is_open = layout.expert > 1 and self.step.dispatch == "auto"
             for changes in [{"dispatch": way} for way in DISPATCHES] if is_open else [{}]:
                 if (job := self._job(layout, changes)).divides or self.may_pad:
-                    lowering = Lowering(Sketch.of(self.context, layout), job)
+                    lowering = ServingLowering(Sketch.of(self.context, layout), job)
                     floor = sum(
                         count * least_time(lowering.layer(block).body, self.topology)
                         for block, count in Counter(self.blocks).items()

@@ -19,7 +19,7 @@ from podsim.workloads.transformer.training.activations import ACTIVATIONS, QKV
 from podsim.workloads.transformer.training.job import TrainingJob
 from podsim.workloads.transformer.training.lowering import outline
 from podsim.workloads.transformer.training.memory import host_bytes, memory
-from podsim.workloads.transformer.training.schedule import Schedule
+from podsim.workloads.transformer.training.schedule import PipelineSchedule
 from podsim.workloads.transformer.training.settings import TrainingSettings
 
 MOST_MICROBATCHES = 256  # A result has rows for each, and their number is limited.
@@ -164,7 +164,7 @@ class TrainingOptions(StepOptions):
         """Until the microbatches are decided, the batch costs as one, and fills a pipeline as many."""
         if "microbatches" not in {*self.given, *changes}:
             passes, stages = self._passes(layout, changes | {"microbatches": 1}), layout.pipeline
-            most = Schedule(stages, passes.job.sequences, self.step.virtual_stages or 2)
+            most = PipelineSchedule(stages, passes.job.sequences, self.step.virtual_stages or 2)
             return passes.floor(free) / stages * most.span / most.turns
         passes = self._passes(layout, changes)
         return passes.floor(free) * passes.job.schedule.span / passes.job.schedule.chunks

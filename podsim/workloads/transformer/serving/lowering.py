@@ -12,7 +12,7 @@ from podsim.workloads.transformer.attention import LatentAttention, Multiply
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import Block
-from podsim.workloads.transformer.rounds import Round, in_a_row
+from podsim.workloads.transformer.rounds import LayerRound, in_a_row
 from podsim.workloads.transformer.serving.costs import ServingCosts
 from podsim.workloads.transformer.serving.job import ServingJob
 
@@ -31,13 +31,13 @@ class Half(NamedTuple):
 
 
 def lower(mesh: Mesh, job: ServingJob) -> Program:
-    lowering = Lowering(mesh, job)
+    lowering = ServingLowering(mesh, job)
     layer = cache(lowering.layer)
     return in_a_row([*map(layer, job.blocks), lowering.head()], mesh.context)
 
 
 @dataclass(frozen=True)
-class Lowering:
+class ServingLowering:
     mesh: Mesh
     job: ServingJob
 
@@ -45,7 +45,7 @@ class Lowering:
     def costs(self) -> ServingCosts:
         return ServingCosts(self.job)
 
-    def layer(self, block: Block) -> Round:
+    def layer(self, block: Block) -> LayerRound:
         job, mesh, halves = self.job, self.mesh, self._halves(block)
         # HBM fetches dense weights all through a layer. What outlasts the kernels runs beside the sums.
         fetch = self._left_to_fetch(block.layer, sum((half.dense + half.others for half in halves), ()))
@@ -58,14 +58,14 @@ class Lowering:
             else:
                 body += half.dense + half.others + together(waiting, sums)
         gathers = mesh.collective("all_gather", sum(job.weights(block.layer)), ["fsdp"], "layer weights")
-        return Round(gathers, body)
+        return LayerRound(gathers, body)
 
-    def head(self) -> Round:
+    def head(self) -> LayerRound:
         job, mesh = self.job, self.mesh
         table, choices = job.table_bytes(job.model.head_parameters), CHOICE_BYTES * job.sequences
         gathers = mesh.collective("all_gather", table, ["fsdp"], "head weights")
         choice = mesh.collective("all_reduce", choices, job.attention_axes, "next tokens")
-        return Round(gathers, mesh.work("head", "matmul", self.costs.head()) + choice)
+        return LayerRound(gathers, mesh.work("head", "matmul", self.costs.head()) + choice)
 
     def _halves(self, block: Block) -> list[Half]:
         """Attention and the MLP or, in a parallel layer, both as one."""

@@ -10,12 +10,12 @@ from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
 from podsim.workloads.transformer.layouts.default import default_layout
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Figures, Length
+from podsim.workloads.transformer.model_step import Length, StepFigures
 from podsim.workloads.transformer.serving.job import AXES, ServingJob, ServingSettings
 from podsim.workloads.transformer.serving.lowering import lower
 
 
-class Serving(ServingSettings):
+class ServingStep(ServingSettings):
     kind: ClassVar[str]
 
     def lower(self, context: Context, name: str) -> Program:
@@ -41,7 +41,7 @@ class Serving(ServingSettings):
         return (_figures(job, notes + devices.notes).section(context, name, self.kind, body),)
 
 
-class Prefill(Serving):
+class Prefill(ServingStep):
     """Whole prompts go through the model, fill the KV cache, and give each sequence's first token."""
 
     kind = "prefill"
@@ -56,7 +56,7 @@ class Prefill(Serving):
         return self.prompt_length
 
 
-class Decode(Serving):
+class Decode(ServingStep):
     """One more token for each sequence, which has `context_length` in the KV cache."""
 
     kind = "decode"
@@ -71,7 +71,7 @@ class Decode(Serving):
         return 1
 
 
-def _figures(job: ServingJob, notes: list[str]) -> Figures:
+def _figures(job: ServingJob, notes: list[str]) -> StepFigures:
     settings, model, layout = job.settings, job.model, job.layout
     width = sum(layer.attention.cache_width for layer in model.layers)
     detail = {
@@ -96,4 +96,4 @@ def _figures(job: ServingJob, notes: list[str]) -> Figures:
     layers = model.layer_flops(settings.length * (2 if settings.queries == 1 else 1))
     flops = settings.batch * (settings.queries * layers + 2 * model.head_parameters)
     notes = [*notes, *(remark for remark, holds in remarks.items() if holds)]
-    return Figures(settings.batch * settings.queries, flops, job.memory(), detail, notes)
+    return StepFigures(settings.batch * settings.queries, flops, job.memory(), detail, notes)

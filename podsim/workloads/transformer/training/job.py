@@ -14,7 +14,7 @@ from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.model_step import Block
 from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
-from podsim.workloads.transformer.training.schedule import Schedule
+from podsim.workloads.transformer.training.schedule import PipelineSchedule
 from podsim.workloads.transformer.training.settings import TrainingSettings
 
 AXES = ("fsdp", "data", "expert", "tensor", "context", "pipeline")
@@ -77,14 +77,14 @@ class TrainingJob:
         )
 
     @cached_property
-    def schedule(self) -> Schedule:
+    def schedule(self) -> PipelineSchedule:
         settings, stages = self.settings, self.layout.pipeline
         order = settings.schedule or ("interleaved" if settings.virtual_stages else "1f1b")
         virtual = settings.virtual_stages or (2 if order == "interleaved" else 1)
         sequences = ceil_div(settings.batch, self.batch_shards)
         most = MICROBATCHES_A_STAGE * stages if stages > 1 else 1
         usual = max(count for count in range(1, most + 1) if sequences % count == 0)
-        return Schedule(stages, settings.microbatches or usual, virtual, order)
+        return PipelineSchedule(stages, settings.microbatches or usual, virtual, order)
 
     @property
     def batch_shards(self) -> int:
@@ -198,7 +198,9 @@ class TrainingJob:
 def stage_parameters(model: Architecture, stages: int, virtual_stages: int) -> list[int]:
     """The last stage has the head, which is a copy if it is tied to the embedding on another stage."""
     counts = [0] * stages
-    for chunk, layers in enumerate(Schedule(stages, 1, virtual_stages).layer_ranges(len(model.layers))):
+    for chunk, layers in enumerate(
+        PipelineSchedule(stages, 1, virtual_stages).layer_ranges(len(model.layers))
+    ):
         own = model.layers[layers.start : layers.stop]
         counts[chunk % stages] += sum(layer.shared_parameters + layer.expert_parameters for layer in own)
     head = 0 if model.tied else model.head_parameters

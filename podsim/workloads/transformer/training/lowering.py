@@ -8,7 +8,7 @@ from podsim.program import Program, Repeat
 from podsim.workloads.transformer.kernels import BF16
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import Block
-from podsim.workloads.transformer.rounds import Round, in_a_row, rolled
+from podsim.workloads.transformer.rounds import LayerRound, in_a_row, rolled
 from podsim.workloads.transformer.training.job import TrainingJob
 from podsim.workloads.transformer.training.passes import Part, Passes
 from podsim.workloads.transformer.training.schedule import Tick
@@ -124,17 +124,17 @@ class Pipeline:
         sends = self.mesh.between_stages(job.stream_bytes, senders, shift, f"{name} between stages")
         return in_a_row(rounds, context) + (sends and (*sends, context.barrier()))
 
-    def _round(self, stages: tuple[int, ...], parts: tuple[Part | None, ...], backward: bool) -> Round:
+    def _round(self, stages: tuple[int, ...], parts: tuple[Part | None, ...], backward: bool) -> LayerRound:
         """Stages that have a chip's two devices between them work apart from those that have just one."""
         corners = self.mesh.grid.reshape(self.stages, -1)[list(stages), 0].tolist()
         devices, alike = Counter(zip(corners, parts, strict=True)), defaultdict(list)
         for stage, corner, part in zip(stages, corners, parts, strict=True):
             if part:
                 alike[part, devices[corner, part]].append(stage)
-        return Round.side_by_side(
+        return LayerRound.side_by_side(
             [self.shared(part, tuple(own), backward) for (part, _), own in alike.items()]
         )
 
-    def _shared(self, part: Part, stages: tuple[int, ...], backward: bool) -> Round:
+    def _shared(self, part: Part, stages: tuple[int, ...], backward: bool) -> LayerRound:
         passes = Passes(self.mesh.stages(stages), self.job)
         return passes.backward(part, False) if backward else passes.forward(part, False)

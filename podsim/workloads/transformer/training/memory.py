@@ -11,7 +11,7 @@ from podsim.workloads.transformer.model_step import Block
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.costs import Pass
 from podsim.workloads.transformer.training.job import SHARED_OVER, TrainingJob
-from podsim.workloads.transformer.training.schedule import Schedule
+from podsim.workloads.transformer.training.schedule import PipelineSchedule
 
 LOGIT_BYTES = 2 * BF16  # A logit and its gradient.
 _ALL, _UP = frozenset(ACTIVATIONS), frozenset(["up"])
@@ -85,5 +85,5 @@ def _chunks(
 ) -> tuple[list[Block], list[list[tuple[int, int]]]]:
     """The distinct blocks, and for each chunk the places of its own among them, with their counts."""
     kinds = {block: kind for kind, block in enumerate(dict.fromkeys(blocks))}
-    ranges = Schedule(stages, 1, virtual_stages).layer_ranges(len(blocks))
+    ranges = PipelineSchedule(stages, 1, virtual_stages).layer_ranges(len(blocks))
     return list(kinds), [list(Counter(kinds[blocks[at]] for at in layers).items()) for layers in ranges]

@@ -12,7 +12,7 @@ from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, streaming
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import Block
-from podsim.workloads.transformer.rounds import Round
+from podsim.workloads.transformer.rounds import LayerRound
 from podsim.workloads.transformer.training.activations import MLP
 from podsim.workloads.transformer.training.costs import BACKWARD, FORWARD, Pass, TrainingCosts
 from podsim.workloads.transformer.training.job import EXPERTS_OVER, SHARED_OVER, TrainingJob
@@ -29,29 +29,31 @@ class Passes:
     def costs(self) -> TrainingCosts:
         return TrainingCosts(self.mesh.context.chip.device, self.job)
 
-    def forward(self, part: Part, with_sums: bool) -> Round:
+    def forward(self, part: Part, with_sums: bool) -> LayerRound:
         """The head goes both ways at once. `with_sums` adds up gradients along the data axis too."""
         job, mesh = self.job, self.mesh
         if part == "embedding":
             gathers = self._gathers(part, job.split(job.model.embedding_parameters), size=BF16)
-            return Round(gathers, mesh.work("forward embedding", "elementwise", self.costs.embedding()))
+            return LayerRound(gathers, mesh.work("forward embedding", "elementwise", self.costs.embedding()))
         if part == "head":
             table = job.split(job.model.head_parameters)
             body = self._summed("head and loss", [self.costs.head()], job.tokens, FORWARD, "down")
             is_embedding = job.model.tied and job.layout.pipeline == 1
             reductions = () if is_embedding else self._reductions(part, table, with_sums=with_sums)
-            return Round(self._gathers(part, table, size=BF16), body, reductions)
+            return LayerRound(self._gathers(part, table, size=BF16), body, reductions)
         weights, body = job.weights(part.layer), self._there(part)
-        return Round(self._gathers("layer", *weights, size=job.gathered_bytes), body, (), self._offload(part))
+        return LayerRound(
+            self._gathers("layer", *weights, size=job.gathered_bytes), body, (), self._offload(part)
+        )
 
-    def backward(self, part: Part, with_sums: bool) -> Round:
+    def backward(self, part: Part, with_sums: bool) -> LayerRound:
         job = self.job
         if not isinstance(part, Block):
             body = self.mesh.work("backward embedding", "elementwise", self.costs.embedding())
             table = job.split(job.model.embedding_parameters)
-            return Round(body=body, reductions=self._reductions(part, table, with_sums=with_sums))
+            return LayerRound(body=body, reductions=self._reductions(part, table, with_sums=with_sums))
         weights = job.weights(part.layer)
-        return Round(
+        return LayerRound(
             self._gathers("layer", *weights, size=job.gathered_bytes),
             self._back(part),
             self._reductions("layer", *weights, with_sums=with_sums),

@@ -21,7 +21,7 @@ class Tick(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schedule:
+class PipelineSchedule:
     stages: int = 1
     microbatches: int = 1
     virtual_stages: int = 1
@@ -48,7 +48,7 @@ class Schedule:
 
     def ticks(self) -> list[Tick]:
         """
-        >>> [tuple(tick) for tick in Schedule(stages=2, microbatches=2).ticks()]
+        >>> [tuple(tick) for tick in PipelineSchedule(stages=2, microbatches=2).ticks()]
         [((0,), ()), ((0, 1), (1,)), ((1,), (0, 1)), ((), (0,))]
         """
         last = self.chunks - 1

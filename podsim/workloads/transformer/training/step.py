@@ -12,7 +12,7 @@ from podsim.steps.context import Context
 from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Figures
+from podsim.workloads.transformer.model_step import StepFigures
 from podsim.workloads.transformer.training.job import AXES, TrainingJob
 from podsim.workloads.transformer.training.lowering import lower
 from podsim.workloads.transformer.training.memory import host_bytes, memory
@@ -43,7 +43,7 @@ class Transformer(TrainingSettings):
         return (_figures(job, chip, devices.notes).section(context, name, "transformer", body),)
 
 
-def _figures(job: TrainingJob, chip: Chip, notes: list[str]) -> Figures:
+def _figures(job: TrainingJob, chip: Chip, notes: list[str]) -> StepFigures:
     settings, schedule = job.settings, job.schedule
     detail: dict[str, float] = {"parameters": job.model.parameters}
     if schedule.stages > 1:
@@ -62,7 +62,7 @@ def _figures(job: TrainingJob, chip: Chip, notes: list[str]) -> Figures:
     if job.padded_batch > settings.batch:
         notes = [*notes, f"the batch is padded to {job.padded_batch:,} sequences"]
     tokens = settings.batch * settings.sequence_length
-    return Figures(tokens, tokens * flops, memory(job), detail, notes)
+    return StepFigures(tokens, tokens * flops, memory(job), detail, notes)
 
 
 def _dropped_share(shares: Sequence[float], capacity_factor: float) -> float:
