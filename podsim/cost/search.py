@@ -44,6 +44,7 @@ class Search(Generic[T]):
 
     budget: float
     top: int = 1
+    gain: float = GAIN
     family: Callable[[T], Hashable] = lambda choice: None
     on_progress: Callable[[float], None] = lambda share: None
     revise: Callable[[Candidate[T]], float] = lambda candidate: candidate.estimate
@@ -83,7 +84,7 @@ class Search(Generic[T]):
         return list(self._leaders.values())
 
     def _can_win(self, candidate: Candidate[T]) -> bool:
-        return candidate.bound * (1 + GAIN) < self._time_to_beat(candidate)
+        return candidate.bound * (1 + self.gain) < self._time_to_beat(candidate)
 
     def _is_needed(self, candidate: Candidate[T]) -> bool:
         return not candidate.is_complete and math.isinf(self._time_to_beat(candidate))
