@@ -9,7 +9,7 @@ from podsim.fleet.platform import Platform
 from podsim.fleet.pod import BlockPool, Blocks
 from podsim.fleet.states import HARDWARE, SlicePhase, SliceState, Trigger, VmState
 
-Plan = Iterator[simpy.Event]
+Transitions = Iterator[simpy.Event]
 
 _STARTING = (VmState.PROVISIONING, VmState.REPAIRING)
 
@@ -31,7 +31,7 @@ class Slice:
         self._env = pod.env
         self._report = report
         self._wanted = False
-        self._plan: Plan | None = None
+        self._plan: Transitions | None = None
         self._expiry: simpy.Event | None = None
         self._maintained_at = 0.0
         # The state of the VMs as a whole (None while there are none), and of those that differ from it.
@@ -102,7 +102,7 @@ class Slice:
         if limit is self._expiry:
             self._follow(self._lapse(), Trigger.RUN_LIMIT)
 
-    def _follow(self, plan: Plan, cause: Trigger | None) -> None:
+    def _follow(self, plan: Transitions, cause: Trigger | None) -> None:
         """Drop the current plan for another.
 
         An interrupted SimPy process would change state one event later, and so be found out of date by a
@@ -116,7 +116,7 @@ class Slice:
         self._plan, self.cause = plan, cause
         advance()
 
-    def _start(self, recovering: bool) -> Plan:
+    def _start(self, recovering: bool) -> Transitions:
         """Wait for healthy, connected capacity, and start all VMs on it together."""
         state, vms = (
             (SliceState.REACTIVATING, VmState.REPAIRING) if recovering else (SliceState.INCOMPLETE, None)
@@ -139,26 +139,26 @@ class Slice:
             self._expiry.callbacks.append(self._expire)
         self._enter(SliceState.ACTIVE, VmState.RUNNING, SlicePhase.UP)
 
-    def _fail(self) -> Plan:
+    def _fail(self) -> Transitions:
         self._enter(SliceState.FAILED, self._vms, SlicePhase.AWAITING_RECREATION)
         yield from self._await_recreation(self._platform.recreation_delay)
 
-    def _lapse(self) -> Plan:
+    def _lapse(self) -> Transitions:
         yield from self._delete(SlicePhase.AWAITING_RECREATION)
         yield from self._await_recreation(self._platform.recreate_after)
 
-    def _await_recreation(self, delay: float | None) -> Plan:
+    def _await_recreation(self, delay: float | None) -> Transitions:
         if delay is not None:
             yield self._env.timeout(delay)
             self.cause = Trigger.RECREATE
             yield from self._recreate()
 
-    def _recreate(self) -> Plan:
+    def _recreate(self) -> Transitions:
         if self._vms is not None:
             yield from self._delete(SlicePhase.PROVISIONING)
         yield from self._start(recovering=False)
 
-    def _delete(self, phase: SlicePhase) -> Plan:
+    def _delete(self, phase: SlicePhase) -> Transitions:
         self._expiry = None
         self._repairs.clear()
         self._stopped.clear()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.labels import are_places, counts_up
 from podsim.inputs.numerals import is_number
-from podsim.inputs.tables import Row, Table, cell_at
+from podsim.inputs.tables import DelimitedFile, Row, cell_at
 
 Shapes = Collection[tuple[int, int]]
 Header = list[str | None]
@@ -49,7 +49,7 @@ class Grid:
         return f"{found} (besides the text {named})" if named else found
 
 
-def read_grid(table: Table, shapes: Shapes) -> Grid:
+def read_grid(table: DelimitedFile, shapes: Shapes) -> Grid:
     """The numbers in `table`. The `shapes` that they may have show whether 0, 1, 2 are labels or values."""
     above, body = _above_and_body(table)
     header_row = _named_header(above, _usual_width(body))
@@ -81,7 +81,7 @@ def _usual_width(rows: list[Row]) -> int:
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
 
 
-def _above_and_body(table: Table) -> tuple[list[Row], list[Row]]:
+def _above_and_body(table: DelimitedFile) -> tuple[list[Row], list[Row]]:
     """The rows above the first row of values, with the comments, and the rest."""
     filled = table.filled_rows()
     rows = [row for row in map(_without_brackets, filled) if any(row.cells)]
@@ -184,7 +184,7 @@ def _is_index(columns: list[int], header: Header, body: list[Row], shapes: Shape
     return are_places(cells) and (heading == "" or (len(body), len(columns) - 1) in shapes)
 
 
-def _values(table: Table, row: Row, columns: list[int], width: int) -> Row:
+def _values(table: DelimitedFile, row: Row, columns: list[int], width: int) -> Row:
     extra = [cell for cell in row.cells[width:] if cell]
     if len(row.cells) <= columns[-1] or extra:
         found = sum(column < len(row.cells) for column in columns) + len(extra)

@@ -18,7 +18,7 @@ from podsim.inputs.grids import read_grid
 from podsim.inputs.labels import order, order_like
 from podsim.inputs.numerals import Numerals
 from podsim.inputs.sizes import size_of, sizes_in
-from podsim.inputs.tables import Table, open_table
+from podsim.inputs.tables import DelimitedFile, open_table
 
 Matrix = NDArray[np.int64]
 
@@ -101,7 +101,7 @@ def _from_lists(rows: Any, size: int) -> Matrix:
     return matrix
 
 
-def _from_table(table: Table, size: int) -> Matrix:
+def _from_table(table: DelimitedFile, size: int) -> Matrix:
     grid = read_grid(table, [(size, size)])
     if grid.shape != (size, size):
         raise _wrong_shape(str(table.path), grid.describe(), size)

@@ -13,7 +13,7 @@ from podsim.inputs.captions import stated_unit
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.numerals import Numerals, decimal_marks
 from podsim.inputs.sizes import LARGEST, sizes_in
-from podsim.inputs.tables import SAMPLE_ROWS, Row, Table, cell_at
+from podsim.inputs.tables import SAMPLE_ROWS, DelimitedFile, Row, cell_at
 
 MAX_ROWS = 2**24
 REMEDY = "give it the columns source, target and bytes"
@@ -58,7 +58,7 @@ def header_among(rows: list[Row]) -> Row | None:
     return None
 
 
-def from_table(table: Table, header: Row, size: int) -> Any:
+def from_table(table: DelimitedFile, header: Row, size: int) -> Any:
     filled = [row for row in table.rows if any(row.cells) and row.line != header.line]
     rows = [row for row in filled if row.line > header.line and not row.is_comment]
     titles = [" ".join(row.cells) for row in filled if row.line < header.line or row.is_comment]

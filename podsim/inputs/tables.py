@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class DelimitedFile:
     """An open file, whose `rows` are read as they are asked for."""
 
     path: Path
@@ -72,7 +72,9 @@ def cell_at(row: Row, column: int) -> str:
 
 
 @contextmanager
-def open_table(path: Path, limit: int | None = MAX_BYTES, remedy: str = "make it smaller") -> Iterator[Table]:
+def open_table(
+    path: Path, limit: int | None = MAX_BYTES, remedy: str = "make it smaller"
+) -> Iterator[DelimitedFile]:
     """Open a UTF-8 file, which may be gzipped. `remedy` is what to do if it has more than `limit` bytes."""
     too_large = InputError(f"{path} is past the limit of {show_size(limit or 0)} of text; {remedy}")
 
@@ -98,7 +100,7 @@ def open_table(path: Path, limit: int | None = MAX_BYTES, remedy: str = "make it
             raise InputError(f"{path} is not a whole gzip file ({error}); fetch or pack it again") from None
 
 
-def _split(lines: Iterator[str], path: Path) -> Table:
+def _split(lines: Iterator[str], path: Path) -> DelimitedFile:
     top, sample = [], []
     for line in lines:
         top.append(line)
@@ -110,7 +112,7 @@ def _split(lines: Iterator[str], path: Path) -> Table:
         separator, top[0] = hint[1], "\n"
     else:
         separator = _separator(sample or top)
-    return Table(path, separator, _rows(chain(top, lines), separator, path))
+    return DelimitedFile(path, separator, _rows(chain(top, lines), separator, path))
 
 
 def _separator(lines: list[str]) -> str:

@@ -8,7 +8,7 @@ from podsim.inputs.captions import refuse_scale
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.numerals import Numerals, decimal_marks
 from podsim.inputs.schema import plain_word
-from podsim.inputs.tables import Row, Table, cell_at
+from podsim.inputs.tables import DelimitedFile, Row, cell_at
 from podsim.inputs.units import SIZE, TIME
 
 MAX_ROWS = 2000
@@ -36,7 +36,7 @@ class _Column(NamedTuple):
     """That of its bare numbers, if the heading states one."""
 
 
-def read_runs(table: Table) -> Iterator[tuple[Row, dict[str, str]]]:
+def read_runs(table: DelimitedFile) -> Iterator[tuple[Row, dict[str, str]]]:
     """Each row by column, with numbers in one spelling and a model's file found from the table's folder."""
     rows = table.filled_rows()
     head = max(rows, key=lambda row: len({_column(cell).key for cell in row.cells}.intersection(_NEEDED)))

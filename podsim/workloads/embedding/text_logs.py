@@ -9,7 +9,7 @@ from pathlib import Path
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.labels import counts_up
 from podsim.inputs.numerals import is_number
-from podsim.inputs.tables import MAX_BYTES, SAMPLE_ROWS, Row, Table, open_table
+from podsim.inputs.tables import MAX_BYTES, SAMPLE_ROWS, DelimitedFile, Row, open_table
 from podsim.workloads.embedding.columns import HEXADECIMAL, CellError, Column, heading_word, joined
 from podsim.workloads.embedding.ids import Ids
 
@@ -42,7 +42,7 @@ def read_text_log(path: Path, columns: Sequence[Column], header: bool | None, ba
     return [joined([chunk[index] for chunk in chunks]) for index in range(len(columns))]
 
 
-def _top(table: Table) -> list[Row]:
+def _top(table: DelimitedFile) -> list[Row]:
     rows, filled = [], 0
     for row in table.rows:
         rows.append(row)
@@ -58,7 +58,9 @@ def _filled(rows: list[Row]) -> list[Row]:
     return [row for row in rows if any(row.cells) and not row.is_comment]
 
 
-def _layout(table: Table, top: list[Row], columns: Sequence[Column], has_header: bool | None) -> _Layout:
+def _layout(
+    table: DelimitedFile, top: list[Row], columns: Sequence[Column], has_header: bool | None
+) -> _Layout:
     header = None if has_header is False else _header(table, top, columns, has_header)
     first_line = header.line + 1 if header else 1
     rows = _filled([row for row in top if row.line >= first_line])
@@ -95,7 +97,9 @@ def _places(columns: Sequence[Column], headings: list[str], has_header: bool | N
     return [column.place(headings) for column in columns]
 
 
-def _header(table: Table, top: list[Row], columns: Sequence[Column], has_header: bool | None) -> Row | None:
+def _header(
+    table: DelimitedFile, top: list[Row], columns: Sequence[Column], has_header: bool | None
+) -> Row | None:
     """The row that names the most columns, or else the first row, if it is no sample."""
     named = max(top, key=lambda row: (_names_in(row, columns), not row.is_comment, -len(row.cells)))
     if _names_in(named, columns):
@@ -167,7 +171,7 @@ def _check_whole_rows(rows: list[Row], has_header: bool | None) -> None:
         )
 
 
-def _samples(table: Table, rows: Iterator[Row], layout: _Layout, reads_all: bool) -> Iterator[Row]:
+def _samples(table: DelimitedFile, rows: Iterator[Row], layout: _Layout, reads_all: bool) -> Iterator[Row]:
     """The rows that are samples. A row of only separators is one, with no ids."""
     unfilled: list[Row] = []
     empty_line = None
@@ -191,14 +195,14 @@ def _samples(table: Table, rows: Iterator[Row], layout: _Layout, reads_all: bool
         yield unfilled[0]
 
 
-def _check_comment(table: Table, row: Row, layout: _Layout) -> None:
+def _check_comment(table: DelimitedFile, row: Row, layout: _Layout) -> None:
     has_ids = any(map(_STARTS_LIKE_IDS.match, row.cells))
     if has_ids and len(row.cells) == layout.width and table.separator != " ":
         message = f"{brief(row.cells[0])} could be a comment or a sample; remove the line or the #"
         raise table.error(row, message)
 
 
-def _ids(table: Table, rows: list[Row], columns: Sequence[Column], layout: _Layout) -> list[Ids]:
+def _ids(table: DelimitedFile, rows: list[Row], columns: Sequence[Column], layout: _Layout) -> list[Ids]:
     if rows[-1].cells[0].lower() == "total":
         raise table.error(rows[-1], f"{rows[-1].cells[0]!r} starts a row of sums, not a sample; remove it")
     if layout.places is None:

@@ -26,7 +26,7 @@ Length = Annotated[Count, Field(le=2**24)]
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class TransformerBlock:
     """A layer, and each of its experts' share of the routed tokens. Equal ones in a step are one object."""
 
     layer: Layer
@@ -85,8 +85,8 @@ class ModelStep(BaseStep):
         with at("dtype"):
             chip.peak(self.dtype)
 
-    def blocks(self, model: Architecture, seed: int) -> tuple[Block, ...]:
-        block = cache(Block)
+    def blocks(self, model: Architecture, seed: int) -> tuple[TransformerBlock, ...]:
+        block = cache(TransformerBlock)
         if not model.experts:
             if self.routing:
                 raise InputError("the model has no experts to route tokens to; remove this", "routing")

@@ -13,7 +13,7 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.grids import Grid, read_grid
 from podsim.inputs.labels import counts_up, order
 from podsim.inputs.numerals import Numerals
-from podsim.inputs.tables import Table, open_table
+from podsim.inputs.tables import DelimitedFile, open_table
 
 Shares = tuple[float, ...]
 
@@ -54,7 +54,7 @@ def _from_lists(source: Sequence[Any], experts: int) -> list[Shares]:
     return rows
 
 
-def _from_table(table: Table, experts: int, layers: int) -> list[Shares]:
+def _from_table(table: DelimitedFile, experts: int, layers: int) -> list[Shares]:
     grid = read_grid(table, [(1, experts), (layers, experts), (experts, 1), (experts, layers)])
     counts = np.array(_table_counts(table, grid))
     with table.at():
@@ -72,7 +72,7 @@ def _from_table(table: Table, experts: int, layers: int) -> list[Shares]:
         return [_shares(row, experts) for row in counts.tolist()]
 
 
-def _table_counts(table: Table, grid: Grid) -> list[list[float]]:
+def _table_counts(table: DelimitedFile, grid: Grid) -> list[list[float]]:
     height, width = grid.shape
     first = grid.rows[0]
     if height > 1 and width > 3 and first.cells[0] == "0" and counts_up(first.cells) and not grid.headings:

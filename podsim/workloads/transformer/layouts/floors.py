@@ -8,7 +8,7 @@ from typing import Any
 from podsim.program import Program
 from podsim.workloads.transformer.kernels import BF16
 from podsim.workloads.transformer.layouts.timing import least_time
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.training.costs import Pass
 from podsim.workloads.transformer.training.job import EXPERTS_OVER, SHARED_OVER
 from podsim.workloads.transformer.training.passes import Passes
@@ -36,7 +36,7 @@ class SketchedPasses(Passes):
             self.known[job.layout] = self._weights() if job.layout.fsdp > 1 else 0
         return float(max(self.known[key], self.known[job.layout]))
 
-    def _both_ways(self, block: Block, free: tuple[str, ...]) -> float:
+    def _both_ways(self, block: TransformerBlock, free: tuple[str, ...]) -> float:
         topology = self.mesh.context.topology
         offload = least_time(self._offload(block), topology)
         offload *= topology.host_chips if self.job.layout.pipeline == 1 else 1
@@ -52,7 +52,7 @@ class SketchedPasses(Passes):
             seconds = max(seconds, least_time(moves, self.mesh.context.topology))
         return seconds
 
-    def _layer(self, block: Block, way: Pass) -> Program:
+    def _layer(self, block: TransformerBlock, way: Pass) -> Program:
         has_keys = way.backward and "attention" in self.job.recomputed  # They are then gathered already.
         if (key := (self._key, block, way, has_keys)) not in self.known:
             self.known[key] = super()._layer(block, way)

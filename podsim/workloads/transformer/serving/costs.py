@@ -28,7 +28,7 @@ from podsim.workloads.transformer.kernels import (
     streaming,
     total,
 )
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.serving.job import ServingJob
 
@@ -73,7 +73,7 @@ class ServingCosts:
         unread = 1 - self.read_ahead(layer)
         return total(self._multiply(self.job.tokens, each, unread) for each in multiplies)
 
-    def experts(self, block: Block) -> Cost:
+    def experts(self, block: TransformerBlock) -> Cost:
         """Only the experts in use are read, and not before the router has chosen them."""
         job, layer, device = self.job, self.job.local(block.layer), self.job.device
         assert layer.experts

@@ -12,7 +12,7 @@ from podsim.workloads.transformer.architecture import Architecture, Layer
 from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
-from podsim.workloads.transformer.model_step import Block, ModelStep
+from podsim.workloads.transformer.model_step import ModelStep, TransformerBlock
 
 AXES = ("tensor", "expert", "fsdp", "data", "tensor_transpose")
 """In the order in which they are offered a chip's second device."""
@@ -44,7 +44,7 @@ class CacheWays(NamedTuple):
 class ServingJob:
     settings: ServingSettings
     model: Architecture
-    blocks: tuple[Block, ...]
+    blocks: tuple[TransformerBlock, ...]
     layout: Layout
     device: Chip
 

@@ -11,7 +11,7 @@ from podsim.workloads.transformer.architecture import Layer
 from podsim.workloads.transformer.attention import LatentAttention, Multiply
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.rounds import LayerRound, in_a_row
 from podsim.workloads.transformer.serving.costs import ServingCosts
 from podsim.workloads.transformer.serving.job import ServingJob
@@ -45,7 +45,7 @@ class ServingLowering:
     def costs(self) -> ServingCosts:
         return ServingCosts(self.job)
 
-    def layer(self, block: Block) -> LayerRound:
+    def layer(self, block: TransformerBlock) -> LayerRound:
         job, mesh, halves = self.job, self.mesh, self._halves(block)
         # HBM fetches dense weights all through a layer. What outlasts the kernels runs beside the sums.
         fetch = self._left_to_fetch(block.layer, sum((half.dense + half.others for half in halves), ()))
@@ -67,7 +67,7 @@ class ServingLowering:
         choice = mesh.collective("all_reduce", choices, job.attention_axes, "next tokens")
         return LayerRound(gathers, mesh.work("head", "matmul", self.costs.head()) + choice)
 
-    def _halves(self, block: Block) -> list[Half]:
+    def _halves(self, block: TransformerBlock) -> list[Half]:
         """Attention and the MLP or, in a parallel layer, both as one."""
         layer, work, costs = block.layer, self.mesh.work, self.costs
         local = self.job.local(layer)
@@ -114,7 +114,7 @@ class ServingLowering:
         exchange = partial(mesh.all_to_all, BF16 * job.sequences * width, job.attention_axes, among=by_batch)
         return exchange("queries") + work + exchange("attention results")
 
-    def _experts(self, block: Block) -> Program:
+    def _experts(self, block: TransformerBlock) -> Program:
         job, mesh, experts = self.job, self.mesh, block.layer.experts
         if not experts:
             return ()

@@ -21,7 +21,7 @@ from podsim.workloads.transformer.kernels import (
     streaming,
     total,
 )
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.job import TrainingJob
 
@@ -71,7 +71,7 @@ class TrainingCosts:
             self.device, layer.attention, job.sequences, job.queries, length, way.backward
         )
 
-    def experts(self, block: Block, way: Pass) -> list[Cost]:
+    def experts(self, block: TransformerBlock, way: Pass) -> list[Cost]:
         """For each place on the expert axis. With a capacity, the groups are equal and as fast as one."""
         job, dtype = self.job, self.job.settings.dtype
         shapes, routed = _shapes(job.local(block.layer).expert_multiplies, way), job.routed(block)
@@ -83,7 +83,7 @@ class TrainingCosts:
             costs[place] = _multiplies(self.device, rows, shapes, dtype, efficiency, way.backward)
         return [costs[place] for place in routed]
 
-    def routing(self, block: Block, way: Pass) -> Cost:
+    def routing(self, block: TransformerBlock, way: Pass) -> Cost:
         """Bringing tokens into the order of their experts and back, and the experts' activation."""
         job, layer = self.job, self.job.local(block.layer)
         assert layer.experts

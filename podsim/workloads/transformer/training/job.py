@@ -11,7 +11,7 @@ from podsim.chip.tiles import ceil_div
 from podsim.workloads.transformer.architecture import Architecture, Layer
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.schedule import PipelineSchedule
@@ -38,7 +38,7 @@ Routed = tuple[tuple[int, ...], ...]
 class TrainingJob:
     settings: TrainingSettings
     model: Architecture
-    blocks: tuple[Block, ...]
+    blocks: tuple[TransformerBlock, ...]
     layout: Layout
 
     def fault(self) -> str:
@@ -145,13 +145,13 @@ class TrainingJob:
     def local(self, layer: Layer) -> Layer:
         return layer.share(self.layout.tensor)
 
-    def routed(self, block: Block) -> Routed:
+    def routed(self, block: TransformerBlock) -> Routed:
         """In one chunk."""
         assert block.layer.experts
         rows = self.chunk_tokens * block.layer.experts.per_token
         return _routed(block.shares, rows, self.layout.expert, self.settings.capacity_factor)
 
-    def activation_bytes(self, names: frozenset[str], block: Block) -> int:
+    def activation_bytes(self, names: frozenset[str], block: TransformerBlock) -> int:
         """The size of some activations of one layer, on the device with the busiest experts."""
         each_token, each_row = _activation_widths(
             self.local(block.layer), self.split(self.model.hidden), names

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from podsim.program import Program, Repeat
 from podsim.workloads.transformer.kernels import BF16
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.rounds import LayerRound, in_a_row, rolled
 from podsim.workloads.transformer.training.job import TrainingJob
 from podsim.workloads.transformer.training.passes import Part, Passes
@@ -45,7 +45,7 @@ def outline(passes: Passes) -> Program:
     return (*ticks, *_update(passes))
 
 
-def _chunks(job: TrainingJob) -> list[tuple[Block, ...]]:
+def _chunks(job: TrainingJob) -> list[tuple[TransformerBlock, ...]]:
     """With its heaviest layers first, a stage is at the same kind of layer as the others if it can be."""
     return [
         tuple(sorted(job.blocks[layers.start : layers.stop], key=lambda block: -_weight(job, block)))
@@ -55,19 +55,21 @@ def _chunks(job: TrainingJob) -> list[tuple[Block, ...]]:
 
 def _weight(job: TrainingJob, part: Part | None) -> float:
     """About how much work it is."""
-    if isinstance(part, Block):
+    if isinstance(part, TransformerBlock):
         return part.layer.active_weights + part.layer.attention.products(job.settings.sequence_length)
     return job.model.head_parameters if part == "head" else bool(part)
 
 
-def _parts(chunks: list[tuple[Block, ...]], chunk: int, backward: bool) -> list[Part | None]:
+def _parts(chunks: list[tuple[TransformerBlock, ...]], chunk: int, backward: bool) -> list[Part | None]:
     embedding: Part | None = "embedding" if chunk == 0 else None
     if backward:
         return [*chunks[chunk], embedding]
     return [embedding, *chunks[chunk], "head" if chunk == len(chunks) - 1 else None]
 
 
-def _senders(chunks: list[tuple[Block, ...]], at_work: tuple[int, ...], backward: bool) -> list[int]:
+def _senders(
+    chunks: list[tuple[TransformerBlock, ...]], at_work: tuple[int, ...], backward: bool
+) -> list[int]:
     """The chunks whose results go on to another."""
     return [chunk for chunk in at_work if chunk != (0 if backward else len(chunks) - 1)]
 

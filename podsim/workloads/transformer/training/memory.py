@@ -7,7 +7,7 @@ from functools import lru_cache
 from podsim.chip import Chip
 from podsim.chip.tiles import ceil_div
 from podsim.workloads.transformer.kernels import BF16
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.costs import Pass
 from podsim.workloads.transformer.training.job import SHARED_OVER, TrainingJob
@@ -51,13 +51,13 @@ def host_bytes(job: TrainingJob, chip: Chip) -> int:
     return min(chip.host.chips * chip.devices, math.prod(job.layout)) * job.schedule.in_flight(0) * a_pass
 
 
-def _sent_to_host(job: TrainingJob, block: Block) -> frozenset[str]:
+def _sent_to_host(job: TrainingJob, block: TransformerBlock) -> frozenset[str]:
     """What no gradient needs is not stored."""
     needed = Pass("recompute", job.offloaded, again=True)
     return (needed if block.layer.experts else needed.in_dense_parts(block.layer)).made
 
 
-def _in_layer(job: TrainingJob, block: Block) -> tuple[int, int]:
+def _in_layer(job: TrainingJob, block: TransformerBlock) -> tuple[int, int]:
     """The gathered weights of two layers, and the activations that one works on."""
     gathered, layout = job.gathered_weights(block.layer), job.layout
     # A gradient takes the place of the array that it is made from, so only one more is ever needed.
@@ -81,8 +81,8 @@ def logit_bytes(job: TrainingJob) -> int:
 
 @lru_cache(maxsize=256)
 def _chunks(
-    blocks: tuple[Block, ...], stages: int, virtual_stages: int
-) -> tuple[list[Block], list[list[tuple[int, int]]]]:
+    blocks: tuple[TransformerBlock, ...], stages: int, virtual_stages: int
+) -> tuple[list[TransformerBlock], list[list[tuple[int, int]]]]:
     """The distinct blocks, and for each chunk the places of its own among them, with their counts."""
     kinds = {block: kind for kind, block in enumerate(dict.fromkeys(blocks))}
     ranges = PipelineSchedule(stages, 1, virtual_stages).layer_ranges(len(blocks))

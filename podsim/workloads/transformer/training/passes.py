@@ -11,13 +11,13 @@ from podsim.workloads.transformer.architecture import Layer
 from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, streaming
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.rounds import LayerRound
 from podsim.workloads.transformer.training.activations import MLP
 from podsim.workloads.transformer.training.costs import BACKWARD, FORWARD, Pass, TrainingCosts
 from podsim.workloads.transformer.training.job import EXPERTS_OVER, SHARED_OVER, TrainingJob
 
-Part = Block | Literal["embedding", "head"]
+Part = TransformerBlock | Literal["embedding", "head"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Passes:
 
     def backward(self, part: Part, with_sums: bool) -> LayerRound:
         job = self.job
-        if not isinstance(part, Block):
+        if not isinstance(part, TransformerBlock):
             body = self.mesh.work("backward embedding", "elementwise", self.costs.embedding())
             table = job.split(job.model.embedding_parameters)
             return LayerRound(body=body, reductions=self._reductions(part, table, with_sums=with_sums))
@@ -60,14 +60,14 @@ class Passes:
             self._offload(part),
         )
 
-    def _there(self, block: Block) -> Program:
+    def _there(self, block: TransformerBlock) -> Program:
         return self._copying(block.layer, self.job.gathered_bytes) + self._layer(block, FORWARD)
 
-    def _back(self, block: Block) -> Program:
+    def _back(self, block: TransformerBlock) -> Program:
         copying = self._copying(block.layer, self.job.gathered_bytes + BF16)
         return copying + self._layer(block, Pass.recompute(self.job)) + self._layer(block, BACKWARD)
 
-    def _layer(self, block: Block, way: Pass) -> Program:
+    def _layer(self, block: TransformerBlock, way: Pass) -> Program:
         experts, way = self._experts(block, way), way.in_dense_parts(block.layer)
         job, mesh, costs, layer = self.job, self.mesh, self.costs, self.job.local(block.layer)
         projections, mlp = (costs.dense(each, way) for each in (layer.projections, layer.dense_multiplies))
@@ -103,7 +103,7 @@ class Passes:
         scatter = mesh.collective("reduce_scatter", own * places, ["context"], f"{name}: their gradients")
         return (() if "attention" in job.recomputed else gather) + work + scatter
 
-    def _experts(self, block: Block, way: Pass) -> Program:
+    def _experts(self, block: TransformerBlock, way: Pass) -> Program:
         """Tokens go to their experts and come back. Their gradients take the same two trips.
 
         Each chunk is computed beside the next one's trip there and the last one's trip back.
@@ -164,5 +164,5 @@ class Passes:
             + reduce("all_reduce", BF16 * own if with_sums else 0, ["data"], f"{name} gradient sums")
         )
 
-    def _offload(self, block: Block) -> Program:
+    def _offload(self, block: TransformerBlock) -> Program:
         return self.mesh.offload(self.job.activation_bytes(self.job.offloaded, block))
