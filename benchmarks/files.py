@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import best_of, print_header, print_row
 
-from podsim.inputs.matrices import read_matrix
+from podsim.inputs.tables.matrices import read_matrix
 from podsim.workloads.embedding.columns import Column
 from podsim.workloads.embedding.files import read_ids
 

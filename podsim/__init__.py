@@ -49,7 +49,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'podsim' has no attribute {name!r}")
     from podsim.calls import public
-    from podsim.inputs.signals import whole_imports
+    from podsim.support.signals import whole_imports
 
     with whole_imports():
         found = getattr(import_module(f"podsim.{_HOMES[name]}"), name)

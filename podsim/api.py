@@ -55,7 +55,7 @@ def load(path: str | Path) -> Result:
 
 def to_chakra(scenario: Source, stem: str | Path, set: Mapping[str, Any] | None = None) -> list[Path]:
     """Write a scenario's program as the Chakra traces `stem`.0.et, `stem`.1.et, ... Returns the files."""
-    from podsim.workloads.chakra.writing import write
+    from podsim.workloads.chakra.write.writing import write
 
     document = document_of(scenario).override(set or {})
     parsed = document.parse(Scenario)

@@ -11,7 +11,7 @@ from functools import wraps
 from typing import Any
 
 from podsim.inputs.errors import InputError
-from podsim.inputs.signals import whole_imports
+from podsim.support.signals import whole_imports
 
 QUIET_SECONDS = 1.0  # A call that ends sooner shows no bar.
 REFRESH_SECONDS = 0.25

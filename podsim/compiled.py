@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.inputs.signals import whole_imports
+from podsim.support.signals import whole_imports
 
 with whole_imports():  # A result's tables and figures can be the first to need Numba.
     import numba

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from podsim.chip.tiles import MAX_SIZE
-from podsim.inputs.captions import refuse_scale
 from podsim.inputs.errors import InputError, brief
-from podsim.inputs.numerals import Numerals, is_number
-from podsim.inputs.tables import Row, cell_at, open_table
+from podsim.inputs.tables.captions import refuse_scale
+from podsim.inputs.tables.delimited import Row, cell_at, open_table
+from podsim.inputs.tables.numerals import Numerals, is_number
 
 # Each size, and the headings that give it, in lower case and with only their letters and digits.
 _MULTIPLY = {"M": "m", "N": "n", "K": "k"}

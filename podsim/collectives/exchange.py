@@ -10,13 +10,13 @@ from podsim.arrays import Ints, runs_of
 from podsim.collectives.limits import MAX_MESSAGES, MAX_ROUTE_HOPS, check_hops, check_memory, check_messages
 from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
-from podsim.inputs import progress
 from podsim.network import Loads, Messages, Topology
 from podsim.network.hubs.building import HubBuilder, rings_of
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Pieces, Traffic, connect, members_among
 from podsim.program import Exchange, Matrix
 from podsim.program.transfers import even_shares
+from podsim.support import progress
 
 BATCH = 2**14  # Messages routed at a time, so that their routes stay in the processor's cache.
 MANY = 100  # Messages for each chip of the pod.

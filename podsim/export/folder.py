@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from podsim.export import archive, paths
 from podsim.inputs.files import expanded
-from podsim.inputs.writing import Output
+from podsim.support.writing import Output
 
 if TYPE_CHECKING:
     import pandas as pd

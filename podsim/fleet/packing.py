@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from podsim.fleet.pod import CUBE_CHIPS, CUBE_SIDE, Shape, boxes, first_fit
+from podsim.fleet.lifecycle.blocks import CUBE_CHIPS, CUBE_SIDE, Shape, boxes, first_fit
 from podsim.fleet.result import data_frame
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from podsim.plots import style
 
 if TYPE_CHECKING:
     from podsim.arrays import Floats
-    from podsim.fleet.fleet import Fleet
-    from podsim.fleet.states import Change
+    from podsim.fleet.lifecycle.fleet import Fleet
+    from podsim.fleet.lifecycle.states import Change
 
 # A slice's state and its VMs' usual one share a colour. Later ones are drawn on top.
 _STATES = {

@@ -9,9 +9,9 @@ import numpy as np
 
 from podsim.arrays import Floats
 from podsim.fleet.checkpoints import CheckpointedJob, Spans, daly_interval, young_interval
-from podsim.fleet.fleet import Fleet
-from podsim.fleet.run import FleetRun
-from podsim.fleet.states import UNANNOUNCED, SlicePhase, Trigger, VmState
+from podsim.fleet.lifecycle.fleet import Fleet
+from podsim.fleet.lifecycle.run import FleetRun
+from podsim.fleet.lifecycle.states import UNANNOUNCED, SlicePhase, Trigger, VmState
 from podsim.inputs.errors import InputError
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
-from podsim.fleet.fleet import Fleet
-from podsim.fleet.interruptions import Event, Interruptions, Period
-from podsim.fleet.platform import Platform, unless
-from podsim.fleet.pod import CUBE_CHIPS, BlockLayout, cubes_of
+from podsim.fleet.lifecycle.blocks import CUBE_CHIPS, BlockLayout, cubes_of
+from podsim.fleet.lifecycle.fleet import Fleet
+from podsim.fleet.lifecycle.interruptions import Event, Interruptions, Period
+from podsim.fleet.lifecycle.platform import Platform, unless
 from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Fraction, Model, Seconds, Whole, plain_word

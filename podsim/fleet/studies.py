@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from podsim.fleet.checkpoints import CheckpointedJob
+from podsim.fleet.lifecycle.blocks import CUBE_CHIPS
 from podsim.fleet.packing import Scheduling, pack, usual_sizes
-from podsim.fleet.pod import CUBE_CHIPS
 from podsim.fleet.result import Goodput
 from podsim.fleet.scenario import JobScenario, SchedulingScenario, Source, is_scheduling, load
 from podsim.inputs.document import Document

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from jinja2 import Environment, PackageLoader
 
-from podsim.inputs.writing import MARK, Output, is_marked
+from podsim.support.writing import MARK, Output, is_marked
 
 _TEMPLATES = Environment(loader=PackageLoader("podsim.players", "."), autoescape=True)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.units import TIME_UNITS, si_units, unit_for
-from podsim.inputs.writing import MARK, Output, is_marked
 from podsim.plots import fonts, showing
+from podsim.support.writing import MARK, Output, is_marked
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE = "#0072B2"

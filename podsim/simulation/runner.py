@@ -15,7 +15,6 @@ from podsim.clock import TICKS, check_span
 from podsim.collectives.patterns import Patterns
 from podsim.cost.bounds import Bounds
 from podsim.fabric import LinkModel
-from podsim.inputs import progress
 from podsim.inputs.errors import InputError
 from podsim.network.ranks import show_ranks
 from podsim.program import Exchange, Operation, Program, Transfer, Visit, Work, walk
@@ -28,6 +27,7 @@ from podsim.simulation.history import History, Span
 from podsim.simulation.log import Scope
 from podsim.simulation.loops.unfolding import unfold_links, unfold_rows
 from podsim.simulation.pod import Pod
+from podsim.support import progress
 
 MAX_ROWS = 2_000_000
 MANY_PAIRS = 500_000  # Routing this many is slow enough to show progress.

@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, mod
 from podsim.collectives import AnyKind
 from podsim.collectives.choice import AlgorithmChoice
 from podsim.inputs.errors import InputError, at, brief
-from podsim.inputs.matrices import from_frame, is_frame, read_matrix
 from podsim.inputs.schema import Bytes, beside_document, split_names
+from podsim.inputs.tables.matrices import from_frame, is_frame, read_matrix
 from podsim.network.ranks import show_ranks
 from podsim.program import Groups, Program
 from podsim.steps.base import BaseStep, ChipRef, Name, listed, ranks_of

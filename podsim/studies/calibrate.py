@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.files import expanded
-from podsim.inputs.tables import open_table
+from podsim.inputs.tables.delimited import open_table
 from podsim.inputs.units import show_time
-from podsim.inputs.writing import Output, is_unedited, signed
 from podsim.studies.calibration import Calibration
 from podsim.studies.measured_rows import measurement
 from podsim.studies.measurement import Measurement, nested
 from podsim.studies.runs_table import read_runs
 from podsim.studies.stored import as_yaml, self_contained
 from podsim.studies.validate import Validation, outcome
+from podsim.support.writing import Output, is_unedited, signed
 
 MOST_FOLDS = 10  # Rows with no source or family are left out a tenth at a time.
 ROUNDS = 4  # Times are not linear in the parameters, so each fit starts again from the last.

@@ -15,8 +15,8 @@ from podsim.inputs.schema import choose
 from podsim.inputs.units import SIZE, TIME, show_size
 from podsim.network import SLICE, Topology
 from podsim.studies.measurement import TRUST, Measurement, read_measurements
-from podsim.workloads.transformer.building import build
-from podsim.workloads.transformer.config import ModelConfig
+from podsim.workloads.transformer.models.building import build
+from podsim.workloads.transformer.models.config import ModelConfig
 
 _ABOUT_THE_RUN = ("slice", "slices", "axes", "step", "settings", "calls", "measured_s", "timed_on")
 COLUMNS = (*_ABOUT_THE_RUN, "id", "family", "source", "grade", "fitted", "note")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from podsim.inputs.captions import refuse_scale
 from podsim.inputs.errors import InputError, brief
-from podsim.inputs.numerals import Numerals, decimal_marks
 from podsim.inputs.schema import plain_word
-from podsim.inputs.tables import DelimitedFile, Row, cell_at
+from podsim.inputs.tables.captions import refuse_scale
+from podsim.inputs.tables.delimited import DelimitedFile, Row, cell_at
+from podsim.inputs.tables.numerals import Numerals, decimal_marks
 from podsim.inputs.units import SIZE, TIME
 
 MAX_ROWS = 2000

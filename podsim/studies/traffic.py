@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from podsim.api import run
 from podsim.collectives.injection import MAX_MESSAGES
-from podsim.inputs import progress
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import split_names
 from podsim.results.tables import Column, Table, table
 from podsim.scenario.scenario import Scenario
 from podsim.steps.traffic import MAX_LOAD, Synthetic
 from podsim.studies.load_bound import load_bound
+from podsim.support import progress
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -156,7 +156,7 @@ def test_merging_changes_no_time(tmp_path, monkeypatch):
             nodes.append(collective(id, wire.ALL_TO_ALL, MB, after) if rng.random() < 0.15 else work)
         apart = replay(tmp_path, [nodes] * 2)
         with monkeypatch.context() as patch:
-            patch.setattr("podsim.workloads.chakra.lowering.MOST_ROWS", 0)
+            patch.setattr("podsim.workloads.chakra.lower.lowering.MOST_ROWS", 0)
             assert replay(tmp_path, [nodes] * 2).time == apart.time
 
 

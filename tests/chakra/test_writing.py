@@ -7,7 +7,7 @@ from helpers import MB, compute, files_in, loads, pod, run, send
 
 import podsim
 from podsim import InputError
-from podsim.workloads.chakra.traces import read_traces
+from podsim.workloads.chakra.read.traces import read_traces
 
 CHIPS = {"chip": "v5p", "shape": "2x2x2"}
 SKEWED = [[(source + 1) * target * 10**5 for target in range(8)] for source in range(8)]

@@ -17,10 +17,10 @@ from matplotlib.figure import Figure
 
 import podsim
 from podsim import InputError
-from podsim.inputs import ledger
-from podsim.inputs.writing import Output
 from podsim.players import play_collective
 from podsim.plots import style
+from podsim.support import ledger
+from podsim.support.writing import Output
 
 INPUTS = {
     "run.yaml": {"topology": "2", "program": [{"compute": {"time": 1}}]},
@@ -198,7 +198,7 @@ def test_writers_in_one_folder_take_turns(tmp_path):
 KILLED_WHILE_WRITING = """
 import os, sys
 from pathlib import Path
-from podsim.inputs.writing import Output
+from podsim.support.writing import Output
 
 with Output(Path(sys.argv[1]), "abc", lambda path: True, "").drafting() as drafts:
     (drafts / "a").write_text("half")

@@ -9,7 +9,7 @@ import pytest
 from helpers import MB, pod, run, us
 
 import podsim
-from podsim.inputs.matrices import read_matrix
+from podsim.inputs.tables.matrices import read_matrix
 
 MATRIX = np.array([[0, 3 * MB, 5], [7000, 0, 0], [1, 2 * MB, 9]])
 ROWS = "\n".join(",".join(map(str, row)) for row in MATRIX)

@@ -10,9 +10,9 @@ import pytest
 import podsim
 from podsim import InputError
 from podsim.chip import Chip
-from podsim.fleet.platform import Platform
+from podsim.fleet.lifecycle.platform import Platform
 from podsim.scenario.topology import TopologySpec
-from podsim.workloads.transformer.config import ModelConfig
+from podsim.workloads.transformer.models.config import ModelConfig
 
 CARD = {
     "name": "card",

@@ -4,10 +4,10 @@ import random
 import pytest
 
 from podsim import InputError
-from podsim.workloads.transformer import building
-from podsim.workloads.transformer.attention import LatentAttention, LinearAttention, Mask
-from podsim.workloads.transformer.config import ModelConfig, named_models
-from podsim.workloads.transformer.config_keys import families
+from podsim.workloads.transformer.models import building
+from podsim.workloads.transformer.models.attention import LatentAttention, LinearAttention, Mask
+from podsim.workloads.transformer.models.config import ModelConfig, named_models
+from podsim.workloads.transformer.models.config_keys import families
 
 LLAMA = named_models()["llama-3.1-8b"]
 PLAIN = {key: value for key, value in LLAMA.items() if key != "model_type"}

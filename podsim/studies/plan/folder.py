@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from podsim.inputs.files import expanded
-from podsim.inputs.writing import Output, is_unedited, signed, writing
 from podsim.studies.plan.choice import PlanChoice
+from podsim.support.writing import Output, is_unedited, signed, writing
 
 
 def check(folder: Path, top: int) -> None:

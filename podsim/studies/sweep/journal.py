@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from podsim.inputs import ledger
 from podsim.inputs.files import reading
-from podsim.inputs.writing import Output, is_marked, writing
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep.code import Point, is_user_module
 from podsim.studies.sweep.fingerprint import UntraceableError, file_fingerprint, file_stamp, fingerprint
+from podsim.support import ledger
+from podsim.support.writing import Output, is_marked, writing
 
 JOURNAL, TABLE, PLOT = "points.jsonl", "sweep.csv", "sweep.png"
 HEADER = b'{"podsim": "sweep"}'

@@ -12,12 +12,12 @@ from joblib import effective_n_jobs
 from podsim.api import run
 from podsim.inputs.errors import InputError
 from podsim.inputs.registry import using
-from podsim.inputs.signals import unwinding_on_termination
 from podsim.result import Result
 from podsim.results.operations import operation_totals
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep.code import Point
 from podsim.studies.sweep.pools import POLL_SECONDS, LocalPool, Pool, dask_pool
+from podsim.support.signals import unwinding_on_termination
 
 Figures = dict[str, Any]
 TOTALS = ("time_s", "bound_s", "compute_s", "exposed_communication_s", "link_bytes", "busiest_link_bytes")

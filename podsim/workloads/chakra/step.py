@@ -37,6 +37,6 @@ class Chakra(BaseStep):
     all_as_rank: Whole | None = None
 
     def lower(self, context: Context, name: str) -> Program:
-        from podsim.workloads.chakra.section import lower_trace
+        from podsim.workloads.chakra.lower.section import lower_trace
 
         return (lower_trace(self.trace, self.groups, self.all_as_rank, context, name),)

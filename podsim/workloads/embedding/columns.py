@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, brief, suggest
-from podsim.inputs.numerals import Numerals, is_number
 from podsim.inputs.schema import plain_word
+from podsim.inputs.tables.numerals import Numerals, is_number
 from podsim.workloads.embedding.ids import Ids
 
 PADDING = -1

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from podsim.inputs import parquet
 from podsim.inputs.errors import InputError
+from podsim.inputs.tables import parquet
 from podsim.workloads.embedding.arrays import read_arrays, read_json
 from podsim.workloads.embedding.columns import Column
 from podsim.workloads.embedding.ids import Ids

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from podsim.inputs import parquet
 from podsim.inputs.errors import InputError
+from podsim.inputs.tables import parquet
 from podsim.workloads.embedding.columns import CellError, Column, joined, whole_numbers
 from podsim.workloads.embedding.ids import Ids
 

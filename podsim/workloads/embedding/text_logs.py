@@ -7,9 +7,9 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from podsim.inputs.errors import InputError, brief
-from podsim.inputs.labels import counts_up
-from podsim.inputs.numerals import is_number
-from podsim.inputs.tables import MAX_BYTES, SAMPLE_ROWS, DelimitedFile, Row, open_table
+from podsim.inputs.tables.delimited import MAX_BYTES, SAMPLE_ROWS, DelimitedFile, Row, open_table
+from podsim.inputs.tables.labels import counts_up
+from podsim.inputs.tables.numerals import is_number
 from podsim.workloads.embedding.columns import HEXADECIMAL, CellError, Column, heading_word, joined
 from podsim.workloads.embedding.ids import Ids
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, at
-from podsim.inputs.matrices import read_matrix
+from podsim.inputs.tables.matrices import read_matrix
 from podsim.workloads.hlo.devices import Devices
 from podsim.workloads.hlo.values import Flat, Value
 from podsim.workloads.transformer.routing import skewed

@@ -8,8 +8,8 @@ from functools import lru_cache
 from podsim.chip import Chip, Cost, Matmul, kernel, number_format
 from podsim.chip.cost import roofline
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import Attention, LatentAttention, LinearAttention
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import Attention, LatentAttention, LinearAttention
 
 BF16 = 2  # The bytes of an activation or a gradient.
 ATTENTION_BLOCK = 1024  # Flash attention skips masked scores only in whole blocks.

@@ -12,7 +12,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.network.axes import role_of
 from podsim.network.placement import Placement
-from podsim.workloads.transformer.architecture import Architecture
+from podsim.workloads.transformer.models.architecture import Architecture
 
 _MAXTEXT_NAMES = {"stage": "pipeline", "fsdp_transpose": "fsdp", "model": "tensor"}
 WITHIN_A_SLICE = ("expert", "context", "tensor_transpose", "tensor")

@@ -17,9 +17,9 @@ from podsim.steps.base import BaseStep
 from podsim.steps.context import Context
 from podsim.steps.memory import hbm_check
 from podsim.workloads.transformer import routing
-from podsim.workloads.transformer.architecture import Architecture, Layer
-from podsim.workloads.transformer.building import ModelSpec
 from podsim.workloads.transformer.layout import Layout
+from podsim.workloads.transformer.models.architecture import Architecture, Layer
+from podsim.workloads.transformer.models.building import ModelSpec
 
 MAX_TOKENS = 2**32  # Over all chips. Real steps have tens of millions at most.
 Length = Annotated[Count, Field(le=2**24)]

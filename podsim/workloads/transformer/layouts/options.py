@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout, divisors
 from podsim.workloads.transformer.model_step import ModelStep
+from podsim.workloads.transformer.models.building import build
 
 
 class StepOption(NamedTuple):

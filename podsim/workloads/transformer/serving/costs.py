@@ -12,13 +12,6 @@ from podsim.chip import Cost, Matmul, number_format
 from podsim.chip.cost import roofline
 from podsim.chip.operations import resident_bytes
 from podsim.chip.tiles import ceil_div, round_up
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import (
-    LatentAttention,
-    LinearAttention,
-    Multiply,
-    SoftmaxAttention,
-)
 from podsim.workloads.transformer.kernels import (
     BF16,
     array_efficiency,
@@ -29,6 +22,13 @@ from podsim.workloads.transformer.kernels import (
     total,
 )
 from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import (
+    LatentAttention,
+    LinearAttention,
+    Multiply,
+    SoftmaxAttention,
+)
 from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.serving.job import ServingJob
 

@@ -8,11 +8,11 @@ from typing import Annotated, Literal, NamedTuple
 from podsim.chip import Chip, Dtype, number_format
 from podsim.chip.tiles import ceil_div
 from podsim.inputs.schema import Word
-from podsim.workloads.transformer.architecture import Architecture, Layer
-from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.model_step import ModelStep, TransformerBlock
+from podsim.workloads.transformer.models.architecture import Architecture, Layer
+from podsim.workloads.transformer.models.attention import LinearAttention
 
 AXES = ("tensor", "expert", "fsdp", "data", "tensor_transpose")
 """In the order in which they are offered a chip's second device."""

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from podsim.chip import Cost
 from podsim.chip.tiles import ceil_div
 from podsim.program import Program, Work, together
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import LatentAttention, Multiply
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import LatentAttention, Multiply
 from podsim.workloads.transformer.rounds import LayerRound, in_a_row
 from podsim.workloads.transformer.serving.costs import ServingCosts
 from podsim.workloads.transformer.serving.job import ServingJob

@@ -6,11 +6,11 @@ from podsim.chip import number_format
 from podsim.inputs.errors import InputError
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
 from podsim.workloads.transformer.layouts.default import default_layout
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import Length, StepFigures
+from podsim.workloads.transformer.models.building import build
 from podsim.workloads.transformer.serving.job import AXES, ServingJob, ServingSettings
 from podsim.workloads.transformer.serving.lowering import lower
 

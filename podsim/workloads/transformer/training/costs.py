@@ -9,8 +9,6 @@ from typing import NamedTuple, Self
 from podsim.chip import Chip, Cost, Matmul, number_format
 from podsim.chip.cost import roofline
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import Multiply
 from podsim.workloads.transformer.kernels import (
     BF16,
     array_efficiency,
@@ -22,6 +20,8 @@ from podsim.workloads.transformer.kernels import (
     total,
 )
 from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import Multiply
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.job import TrainingJob
 

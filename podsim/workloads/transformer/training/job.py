@@ -8,10 +8,10 @@ import numpy as np
 
 from podsim.chip import number_format
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.transformer.architecture import Architecture, Layer
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Architecture, Layer
 from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.schedule import PipelineSchedule

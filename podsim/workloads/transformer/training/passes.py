@@ -7,11 +7,11 @@ from typing import Literal
 from podsim.chip import Cost
 from podsim.chip.tiles import ceil_div
 from podsim.program import Program, Repeat, together
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, streaming
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import LinearAttention
 from podsim.workloads.transformer.rounds import LayerRound
 from podsim.workloads.transformer.training.activations import MLP
 from podsim.workloads.transformer.training.costs import BACKWARD, FORWARD, Pass, TrainingCosts

@@ -9,10 +9,10 @@ from podsim.inputs.units import show_size
 from podsim.network.placement import Placement
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.building import build
 from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import StepFigures
+from podsim.workloads.transformer.models.building import build
 from podsim.workloads.transformer.training.job import AXES, TrainingJob
 from podsim.workloads.transformer.training.lowering import lower
 from podsim.workloads.transformer.training.memory import host_bytes, memory

@@ -11,10 +11,10 @@ from podsim.arrays import Floats, Ints
 from podsim.clock import check_span
 from podsim.program import Graph, Node, Parallel, Program, Section, Unit, Work
 from podsim.steps.context import Context
-from podsim.workloads.chakra.matching import Meeting
-from podsim.workloads.chakra.traces import Trace
-from podsim.workloads.chakra.transfers import transfers
-from podsim.workloads.chakra.works import demand, kind_of
+from podsim.workloads.chakra.lower.transfers import transfers
+from podsim.workloads.chakra.lower.works import demand, kind_of
+from podsim.workloads.chakra.read.matching import Meeting
+from podsim.workloads.chakra.read.traces import Trace
 
 MOST_ROWS = 20_000
 """With more nodes than this, work that simply follows on is merged into one operation."""

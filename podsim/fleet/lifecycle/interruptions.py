@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from podsim.fleet.states import HARDWARE, Trigger
+from podsim.fleet.lifecycle.states import HARDWARE, Trigger
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import Model, Seconds, Whole, choose, plain_word
 

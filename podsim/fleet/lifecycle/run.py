@@ -6,11 +6,11 @@ from collections.abc import Generator
 import numpy as np
 import simpy
 
-from podsim.fleet.fleet import Fleet
-from podsim.fleet.interruptions import Event
-from podsim.fleet.pod import FREE, BlockPool
-from podsim.fleet.slices import Slice
-from podsim.fleet.states import HARDWARE, UNANNOUNCED, Change, SlicePhase, Trigger
+from podsim.fleet.lifecycle.blocks import FREE, BlockPool
+from podsim.fleet.lifecycle.fleet import Fleet
+from podsim.fleet.lifecycle.interruptions import Event
+from podsim.fleet.lifecycle.slices import Slice
+from podsim.fleet.lifecycle.states import HARDWARE, UNANNOUNCED, Change, SlicePhase, Trigger
 
 Process = Generator[simpy.Event, None, None]
 

@@ -12,7 +12,7 @@ from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.extensible import Extensible, key_of
 from podsim.inputs.schema import Count, Model, Whole
-from podsim.workloads.transformer.config_keys import relevant, squeezed, with_defaults
+from podsim.workloads.transformer.models.config_keys import relevant, squeezed, with_defaults
 
 MAX_LAYERS = 4096
 Width = Annotated[Count, Field(le=2**24)]

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.transformer.attention import Attention, Multiply
+from podsim.workloads.transformer.models.attention import Attention, Multiply
 
 
 def weights_of(multiplies: Iterable[Multiply]) -> int:

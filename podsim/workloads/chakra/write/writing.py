@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from podsim.inputs.errors import InputError
-from podsim.inputs.writing import MARK, Output, is_marked, writing
 from podsim.network import Topology
 from podsim.program import Exchange, Program, walk
-from podsim.workloads.chakra import files, ordering
-from podsim.workloads.chakra.nodes import Draft, Shared, drafts, uneven_matrix
+from podsim.support.writing import MARK, Output, is_marked, writing
+from podsim.workloads.chakra import files
 from podsim.workloads.chakra.schema import (
     ALGORITHM,
     COLLECTIVES,
@@ -21,6 +20,8 @@ from podsim.workloads.chakra.schema import (
     NodeType,
     protobuf,
 )
+from podsim.workloads.chakra.write import ordering
+from podsim.workloads.chakra.write.nodes import Draft, Shared, drafts, uneven_matrix
 
 MAX_NODES = 20_000_000
 SCHEMA = "1.0.2-chakra.0.0.4"

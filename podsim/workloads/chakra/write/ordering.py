@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from podsim.inputs.errors import InputError
-from podsim.workloads.chakra.nodes import Draft
 from podsim.workloads.chakra.schema import NodeType
+from podsim.workloads.chakra.write.nodes import Draft
 
 
 def turns(ranks: Iterable[Sequence[Draft]]) -> dict[Hashable, int]:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from podsim.workloads.chakra.groups import ProcessGroup, ProcessGroups
+from podsim.workloads.chakra.read.groups import ProcessGroup, ProcessGroups
+from podsim.workloads.chakra.read.traces import Trace, TraceNode, is_transfer
 from podsim.workloads.chakra.schema import COLLECTIVES, IS_REDUCE, NodeType
-from podsim.workloads.chakra.traces import Trace, TraceNode, is_transfer
 
 _UNEVEN = ("all_to_all", "scatter", "barrier")  # The kinds whose ranks may give different sizes.
 

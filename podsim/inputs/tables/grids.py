@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from podsim.inputs.errors import InputError, brief
-from podsim.inputs.labels import are_places, counts_up
-from podsim.inputs.numerals import is_number
-from podsim.inputs.tables import DelimitedFile, Row, cell_at
+from podsim.inputs.tables.delimited import DelimitedFile, Row, cell_at
+from podsim.inputs.tables.labels import are_places, counts_up
+from podsim.inputs.tables.numerals import is_number
 
 Shapes = Collection[tuple[int, int]]
 Header = list[str | None]

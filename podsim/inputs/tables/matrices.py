@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.inputs import pairs, parquet
-from podsim.inputs.captions import stated_unit
 from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.files import reading
-from podsim.inputs.grids import read_grid
-from podsim.inputs.labels import order, order_like
-from podsim.inputs.numerals import Numerals
-from podsim.inputs.sizes import size_of, sizes_in
-from podsim.inputs.tables import DelimitedFile, open_table
+from podsim.inputs.tables import pairs, parquet
+from podsim.inputs.tables.captions import stated_unit
+from podsim.inputs.tables.delimited import DelimitedFile, open_table
+from podsim.inputs.tables.grids import read_grid
+from podsim.inputs.tables.labels import order, order_like
+from podsim.inputs.tables.numerals import Numerals
+from podsim.inputs.tables.sizes import size_of, sizes_in
 
 Matrix = NDArray[np.int64]
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from podsim.inputs.errors import InputError
-from podsim.workloads.transformer.architecture import Architecture, Experts, Layer, Mlp
-from podsim.workloads.transformer.attention import (
+from podsim.workloads.transformer.models.architecture import Architecture, Experts, Layer, Mlp
+from podsim.workloads.transformer.models.attention import (
     Attention,
     Indexer,
     LatentAttention,
@@ -15,7 +15,7 @@ from podsim.workloads.transformer.attention import (
     Mask,
     SoftmaxAttention,
 )
-from podsim.workloads.transformer.config import LayerChanges, LayerType, ModelConfig
+from podsim.workloads.transformer.models.config import LayerChanges, LayerType, ModelConfig
 
 
 def build(config: ModelConfig) -> Architecture:

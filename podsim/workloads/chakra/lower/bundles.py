@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from podsim.workloads.chakra.groups import ProcessGroup
-from podsim.workloads.chakra.matching import Meeting
-from podsim.workloads.chakra.traces import Trace
+from podsim.workloads.chakra.read.groups import ProcessGroup
+from podsim.workloads.chakra.read.matching import Meeting
+from podsim.workloads.chakra.read.traces import Trace
 
 Bundle = tuple[int, int]
 """Sends and receives with the same dependencies and dependents: their rank, and the first one's place."""

@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from podsim.inputs import ledger
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
-from podsim.inputs.signals import unwinding_on_termination
+from podsim.support import ledger
+from podsim.support.signals import unwinding_on_termination
 
 MARK = "Made by podsim"
 """Figures and pages carry this in their metadata, so that they can be told from a user's own."""

@@ -9,8 +9,8 @@ from podsim.inputs.errors import InputError
 from podsim.program import Unit
 from podsim.steps.context import Context
 from podsim.steps.host import host_seconds
+from podsim.workloads.chakra.read.traces import Trace, TraceNode, is_transfer
 from podsim.workloads.chakra.schema import EXACT_TIME, UNIT, NodeType
-from podsim.workloads.chakra.traces import Trace, TraceNode, is_transfer
 
 _MEMORY = (NodeType.LOAD, NodeType.STORE)
 _FREE = (NodeType.INVALID, NodeType.METADATA)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 import simpy
 
-from podsim.fleet.platform import Platform
-from podsim.fleet.pod import BlockPool, Blocks
-from podsim.fleet.states import HARDWARE, SlicePhase, SliceState, Trigger, VmState
+from podsim.fleet.lifecycle.blocks import BlockPool, Blocks
+from podsim.fleet.lifecycle.platform import Platform
+from podsim.fleet.lifecycle.states import HARDWARE, SlicePhase, SliceState, Trigger, VmState
 
 Transitions = Iterator[simpy.Event]
 

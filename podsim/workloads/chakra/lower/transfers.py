@@ -11,7 +11,7 @@ from podsim.collectives import AnyKind
 from podsim.inputs.errors import InputError
 from podsim.program import Groups, Program, Transfer, together
 from podsim.steps.context import Context
-from podsim.workloads.chakra.matching import Meeting
+from podsim.workloads.chakra.read.matching import Meeting
 from podsim.workloads.chakra.schema import ALGORITHM
 
 BARRIER_BYTES = 4  # PyTorch makes a barrier from the all-reduce of one number.

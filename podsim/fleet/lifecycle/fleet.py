@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from math import ceil
 
-from podsim.fleet.interruptions import Event, Interruptions
-from podsim.fleet.platform import Platform
-from podsim.fleet.pod import BlockLayout
-from podsim.fleet.states import HARDWARE, Trigger
+from podsim.fleet.lifecycle.blocks import BlockLayout
+from podsim.fleet.lifecycle.interruptions import Event, Interruptions
+from podsim.fleet.lifecycle.platform import Platform
+from podsim.fleet.lifecycle.states import HARDWARE, Trigger
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.units import show_time
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.inputs.numerals import Numerals, split_unit
 from podsim.inputs.schema import byte_count
+from podsim.inputs.tables.numerals import Numerals, split_unit
 from podsim.inputs.units import SIZE
 
 LARGEST = 2**62

@@ -1,0 +1,1 @@
+"""The simulation of slices: their hardware, their states, and what interrupts them."""

@@ -1,0 +1,1 @@
+"""Tables of numbers as users save them: delimited text, Parquet and arrays."""

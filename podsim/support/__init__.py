@@ -1,0 +1,1 @@
+"""What any long job needs: safe writing, clean stops and progress."""

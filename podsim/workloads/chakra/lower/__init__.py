@@ -1,0 +1,1 @@
+"""From matched nodes to a program."""

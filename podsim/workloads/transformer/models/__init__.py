@@ -1,0 +1,1 @@
+"""What a model is, and how a name or a config becomes one."""
