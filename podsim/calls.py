@@ -3,18 +3,13 @@
 import inspect
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import copy_context
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import wraps
 from typing import Any
 
 from podsim.inputs.errors import InputError
 from podsim.support.signals import whole_imports
-
-QUIET_SECONDS = 1.0  # A call that ends sooner shows no bar.
-REFRESH_SECONDS = 0.25
 
 
 def public(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,37 +42,7 @@ def _in_notebook() -> bool:
     return is_main and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
-@contextmanager
-def _bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the share done. A thread draws the bar, so its clock runs in any case."""
-    handle = sys.modules["IPython"].display.DisplayHandle()
-    began, finished, share = time.monotonic(), threading.Event(), 0.0
+def _bar(label: str) -> AbstractContextManager[Callable[[float], None]]:
+    from podsim.support.bars import in_notebook
 
-    def note(done: float) -> None:
-        nonlocal share
-        share = done
-
-    def draw() -> None:
-        if finished.wait(QUIET_SECONDS):
-            return
-        handle.display({"text/plain": label}, raw=True)
-        while not finished.is_set():
-            handle.update(_bar_output(label, share, time.monotonic() - began), raw=True)
-            finished.wait(REFRESH_SECONDS)
-        handle.update({"text/plain": ""}, raw=True)
-
-    # The context tells the kernel which cell the bar belongs to.
-    thread = threading.Thread(target=copy_context().run, args=(draw,), daemon=True)
-    thread.start()
-    try:
-        yield note
-    finally:
-        finished.set()
-        thread.join()
-
-
-def _bar_output(label: str, share: float, seconds: float) -> dict[str, str]:
-    """A bar with no value moves to and fro."""
-    value, amount = (f' value="{share:.3f}"', f"{share:.0%} in ") if share else ("", "")
-    words = f"{label}: {amount}{seconds:.0f} s"
-    return {"text/html": f"<progress{value}></progress> {words}", "text/plain": words}
+    return in_notebook(label, sys.modules["IPython"].display.DisplayHandle())

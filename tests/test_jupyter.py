@@ -11,7 +11,7 @@ from nbclient import NotebookClient
 import podsim
 
 CELLS = {
-    "start": """import time, podsim, podsim.calls, matplotlib.pyplot as plt
+    "start": """import time, podsim, podsim.support.bars, matplotlib.pyplot as plt
 scenario = {"topology": "2", "program": [{"all_reduce": {"size": "1 MB", "over": "x"}}]}
 result = podsim.run(scenario)""",
     "one": "result.plot_links()",
@@ -21,7 +21,7 @@ result = podsim.run(scenario)""",
     "show": "result.plot_links()\nplt.show()\nprint('after')",
     "topology": "result.topology",
     "typo": "podsim.run(scenario, {'program.0.all_reduce.over': 'z'})",
-    "slow": """podsim.calls.QUIET_SECONDS = 0.05
+    "slow": """podsim.support.bars.QUIET_SECONDS = 0.05
 def program(chip):
     time.sleep(0.3)
     yield chip.compute(time=1)
@@ -65,7 +65,7 @@ def test_a_typo_shows_the_users_line_and_the_message(shown):
 
 def test_a_slow_call_shows_one_bar_and_then_clears_it(shown):
     assert [output.data for output in shown["slow"]] == [{"text/plain": ""}]
-    assert any('<progress value="0.333">' in update.get("text/html", "") for update in shown["updates"])
+    assert any(" 33%" in update.get("text/html", "") for update in shown["updates"])
 
 
 def test_a_script_gets_a_short_traceback():

@@ -1,8 +1,8 @@
 """What every command prints with: JSON, tables and progress."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -75,16 +75,11 @@ def _widths(columns: Sequence[str], rows: list[list[str]], left: int, room: int)
     return widths
 
 
-@contextmanager
-def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the fraction done. A bar shows it, on a terminal only."""
+def progress(label: str) -> AbstractContextManager[Callable[[float], None]]:
+    """Gives a function that takes the fraction done. A bar shows it, on a terminal only."""
     console = _console(stderr=True)
     if not console.is_terminal:
-        yield lambda fraction: None
-        return
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+        return nullcontext(lambda fraction: None)
+    from podsim.support.bars import on_terminal
 
-    columns = SpinnerColumn(), *Progress.get_default_columns()[:-1], TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task(label, total=1.0)
-        yield lambda fraction: bar.update(task, completed=fraction)
+    return on_terminal(label, console)

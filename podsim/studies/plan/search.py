@@ -9,7 +9,8 @@ from typing import Any
 from podsim.api import run
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError, at
-from podsim.network import Torus
+from podsim.network import Topology, Torus
+from podsim.network.axes import Factors
 from podsim.network.placement import Placement
 from podsim.network.topology import MAX_CHIPS
 from podsim.scenario.topology import TopologySpec
@@ -20,7 +21,6 @@ from podsim.studies.plan.slices import slices
 from podsim.studies.stored import self_contained
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.layouts.candidates import Candidates, PlacedOption
-from podsim.workloads.transformer.layouts.options import StepOption
 from podsim.workloads.transformer.layouts.serving import ServingOptions
 from podsim.workloads.transformer.layouts.training import TrainingOptions
 from podsim.workloads.transformer.serving.steps import ServingStep
@@ -93,12 +93,26 @@ class StepPlanner:
         self._simulated[placed.option.layout].append(choice)
         return choice.time
 
-    def _effort(self, option: StepOption) -> float:
-        """Stages differ from each other, as do places with uneven experts, and chips off a grid."""
-        topology, layout, blocks = self.hardware.topologies[0], option.layout, set(self.options.blocks)
+    def _effort(self, placed: PlacedOption) -> float:
+        option, topology = placed.option, self.hardware.topologies[placed.network]
+        layout, blocks = option.layout, set(self.options.blocks)
+        # Stages differ from each other, as do places with uneven experts.
         is_uneven = any(len(set(block.shares)) > 1 for block in blocks)
         distinct = layout.pipeline * (layout.expert if is_uneven else 1)
-        distinct = distinct if isinstance(topology, Torus) else topology.chips
+        distinct = min(topology.chips, distinct * _distinct_chips(topology, placed.axes or {}))
         # Layers that differ do not repeat, and neither do a pipeline's ticks as it fills.
         rounds = max(1, len(blocks) / 2) * layout.pipeline * (2 if option.changes.get("schedule") else 1)
+        if layout.pipeline == 1 and option.changes.get("microbatches", 1) > 1:
+            rounds *= 2  # The last microbatch differs from the rest.
         return RUN_EFFORT + CHIP_EFFORT * topology.chips + DISTINCT_CHIP_EFFORT * distinct * rounds
+
+
+def _distinct_chips(topology: Topology, axes: Mapping[str, Factors]) -> int:
+    """How many are left once a network has folded. A ring folds only along the outermost axis on it."""
+    if not isinstance(topology, Torus):
+        return topology.chips
+    distinct = 1
+    for (name, side), wraps in zip(topology.slice_axes.items(), topology.wrap, strict=True):
+        outermost = next((factors[name] for factors in axes.values() if name in factors), side)
+        distinct *= side // outermost if wraps else side
+    return distinct

@@ -40,7 +40,7 @@ class Candidates:
         options: StepOptions,
         topologies: Sequence[Topology],
         simulate: Callable[[PlacedOption], float],
-        effort: Callable[[StepOption], float],
+        effort: Callable[[PlacedOption], float],
     ) -> None:
         self.options, self.topologies, self.simulate, self.effort = options, topologies, simulate, effort
         self._times = lru_cache(KEPT_LAYOUTS)(lambda layout: SiteTimes(Sites.of(topologies, layout)))
@@ -99,7 +99,7 @@ class Candidates:
                 yield self._first_of(option, sites, later, times)
 
         bound = float(times[0, order].min())
-        return Candidate(placed, bound, placed.estimate, refine, self.effort(option), is_complete=False)
+        return Candidate(placed, bound, placed.estimate, refine, self.effort(placed), is_complete=False)
 
 
 def _layout(placed: PlacedOption) -> Layout | None:

@@ -25,7 +25,7 @@ def default_layout(step: ServingSettings, context: Context) -> tuple[StepOption,
 
 def _likely_best(step: ServingSettings, options: ServingOptions) -> PlacedOption | None:
     """The search ends at its first simulation, for which the estimate stands in."""
-    candidates = Candidates(options, [options.topology], lambda placed: placed.estimate, lambda option: 1)
+    candidates = Candidates(options, [options.topology], lambda placed: placed.estimate, lambda placed: 1)
     first = [each for each in options.first() if each.layout.splits_multiplies or not step.collective_matmul]
     found = candidates.search(budget=0).best(candidates.of(first))
     return found[0].choice if found else None
