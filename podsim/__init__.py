@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from podsim.result import Result as Result
     from podsim.scenario.scenario import Scenario as Scenario
     from podsim.studies.bandwidth import bandwidth as bandwidth
-    from podsim.studies.calibrate import calibrate as calibrate
+    from podsim.studies.calibration.calibrate import calibrate as calibrate
+    from podsim.studies.calibration.profile import profile as profile
+    from podsim.studies.calibration.validate import validate as validate
     from podsim.studies.compare import compare as compare
     from podsim.studies.plan.study import plan as plan
     from podsim.studies.sweep.study import sweep as sweep
     from podsim.studies.traffic import traffic as traffic
-    from podsim.studies.validate import validate as validate
     from podsim.workloads.hlo.capture import from_jax as from_jax
 
 # Each name is imported on first use, so that `podsim --help` starts at once.
@@ -28,19 +29,20 @@ _HOMES = {
     "Result": "result",
     "Scenario": "scenario.scenario",
     "bandwidth": "studies.bandwidth",
-    "calibrate": "studies.calibrate",
+    "calibrate": "studies.calibration.calibrate",
     "compare": "studies.compare",
     "from_jax": "workloads.hlo.capture",
     "goodput": "fleet",
     "load": "api",
     "make_topology": "api",
     "plan": "studies.plan.study",
+    "profile": "studies.calibration.profile",
     "run": "api",
     "scheduling": "fleet",
     "sweep": "studies.sweep.study",
     "to_chakra": "api",
     "traffic": "studies.traffic",
-    "validate": "studies.validate",
+    "validate": "studies.calibration.validate",
 }
 __all__ = list(_HOMES)
 

@@ -91,7 +91,13 @@ class Ici(Model):
     efficiency: Fraction = 1.0
     latency: Seconds = 1e-6
     launch: Seconds = 0.0
-    """The fixed cost of each communication operation."""
+    """The fixed cost of each transfer inside a running program, as a scenario's are."""
+    barrier: Seconds = 0.0
+    """What a collective or an all-to-all costs on top of that, as its chips first meet."""
+    lone_call: Seconds = 0.0
+    """What a transfer adds if it is a program of its own. Only measurements are timed so."""
+    in_order: StrictBool = False
+    """Whether sends and permutes that leave a chip by the same link go in the order of their issue."""
     step: Seconds = 0.0
     """What each step of a collective costs in software, on top of the links' latency."""
     small_slice_efficiency: Fraction = 1.0
@@ -122,7 +128,7 @@ class Dcn(Model):
 
 
 class Host(Model):
-    """The machine that a few chips share. Both rates are per chip."""
+    """The machine that a few chips share. Both rates are per chip, and hold in each direction at once."""
 
     chips: Count = 4
     pcie: Rate | None = None
@@ -149,24 +155,24 @@ class SparseCore(Model):
     the TensorCore."""
 
 
-class Training(Model):
+class TrainingLosses(Model):
     """What whole training steps lose that single operations do not."""
 
     efficiency: Fraction = 1.0
     """The share of a lone multiply's rate that the arrays keep up through a step."""
     attention: Fraction = 1.0
-    """The share of that which attention kernels reach."""
+    """The share of a lone attention kernel's rate that a step's attention keeps up."""
     experts: Fraction = 1.0
-    """The share which grouped multiplies reach."""
+    """The share of a step's rate which grouped multiplies reach."""
     low_precision: Fraction = 1.0
-    """The share which multiplies reach in any format but bf16."""
+    """The share which multiplies reach in formats of under 16 bits."""
     sorting: Fraction = 1.0
     """The share of HBM's rate at which tokens are brought into the order of their experts, and back."""
     copies: NotNegative = 0.0
     """How many passes through HBM the TensorCore makes over gathered weights and scattered gradients."""
 
 
-class Serving(Model):
+class ServingLosses(Model):
     """What prefill and decode lose that training steps do not."""
 
     cache: Fraction = 1.0
@@ -175,6 +181,8 @@ class Serving(Model):
     """The share at which the weights of routed experts are read."""
     routing: Seconds = 0.0
     """The fixed cost of each pick that a layer's router makes for a token."""
+    server: Seconds = 0.0
+    """The time that a server adds to each step, as it schedules requests and samples tokens."""
 
 
 class Chip(Extensible):
@@ -192,6 +200,8 @@ class Chip(Extensible):
     """How many devices JAX sees. Each has its own share of the cores, arrays and HBM."""
     device_link: Rate | None = None
     """Bytes a second from one of its devices to the other. If absent, as fast as a device's HBM."""
+    device_step: Seconds = 0.0
+    """The fixed cost of each phase in which its devices work on what the other has sent."""
     mxu: Mxu
     vector: Throughput | None = None
     """Operations a second on the vector units. If absent, they keep up with HBM."""
@@ -203,13 +213,15 @@ class Chip(Extensible):
     """The fixed cost of each kernel."""
     ramp: Seconds = 0.0
     """How long a kernel moves its first and last blocks with nothing to compute."""
+    grid_step: Seconds = 0.0
+    """The fixed cost to a core of each block of scores in an attention kernel."""
     hbm: Hbm
     ici: Ici | None = None
     dcn: Dcn = Field(default_factory=Dcn)
     host: Host = Field(default_factory=Host)
     sparsecore: SparseCore | None = None
-    training: Training = Field(default_factory=Training)
-    serving: Serving = Field(default_factory=Serving)
+    training: TrainingLosses = Field(default_factory=TrainingLosses)
+    serving: ServingLosses = Field(default_factory=ServingLosses)
 
     @model_validator(mode="after")
     def _devices_are_equal(self) -> Self:
@@ -224,6 +236,11 @@ class Chip(Extensible):
     def device(self) -> "Chip":
         """One of its devices, as a chip of its own."""
         return _one_device(self) if self.devices > 1 else self
+
+    @property
+    def without_step_losses(self) -> "Chip":
+        """The chip as it runs single kernels, for a program that lists all its copies and waits itself."""
+        return self.model_copy(update={"training": TrainingLosses()})
 
     @classmethod
     def named(cls, name: Any) -> Any:

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from podsim.arrays import Floats, Ints
 from podsim.inputs.errors import Key
 
-Unit = Literal["tensorcore", "sparsecore", "host", "cpu"]
-"""Each does one piece of work at a time. A host is shared by its chips, and a CPU thread serves just one."""
+Unit = Literal["tensorcore", "sparsecore", "host", "cpu", "offload", "reload"]
+"""Each does one piece of work at a time. A host is shared by its chips, and a CPU thread serves just one.
+`offload` and `reload` are the two directions of a chip's PCIe link."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,6 +62,8 @@ class Transfer(Operation):
     """The bytes of one chip's buffer."""
     place: tuple[Key, ...] = ()
     """Where the scenario asks for it, for errors that show only once it is routed."""
+    time_scale: float = 1.0
+    """It takes this many times as long as its bytes would, so that a replay can match a measurement."""
 
     @property
     def is_empty(self) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from helpers import files_in
 
 import podsim
-from podsim.studies.plan.search import Hardware, StepPlanner
+from podsim.studies.plan.search import Hardware, StepPlanner, distinct_chips
 from podsim.studies.plan.slices import slices
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.layouts.paces import groups_at
@@ -49,6 +49,26 @@ def test_no_training_layout_that_a_user_can_write_is_faster(model, batch, length
     found = podsim.plan(chip="v6e", chips=8, top=1, **step)
     assert found.choices[0].time <= 1.01 * min(times_that_fit("v6e-2x4", "transformer", steps))
     assert found.counts["simulated"] < len(steps) / 2
+
+
+def test_no_pipeline_or_way_to_reach_experts_is_faster():
+    """Between slices of two chips, where a pipeline has a chance."""
+    chip = {"base": "v6e", "ici": {"pod_chips": 2}}
+    model = EXPERTS | {"num_hidden_layers": 2}
+    step = {"model": model, "batch": 4, "sequence_length": 8192, "remat": "none"}
+    ways = {
+        "pipeline": [{"microbatches": count} for count in (2, 4)],
+        "context": [{}, {"context_attention": "ring"}],
+        "expert": [{"dispatch": way, "expert_chunks": n} for way in ("all_to_all", "ring") for n in (1, 2)],
+    }
+    steps = [
+        (axes, step | {key: value for way in chosen for key, value in way.items()})
+        for axes in by_hand(["pipeline", "data", "fsdp", "expert", "context", "tensor"], 4)
+        if axes.get("pipeline", 1) <= 2 and {"pipeline", "data", "fsdp"} & axes.keys()
+        for chosen in itertools.product(*(ways[axis] for axis in axes if axis in ways))
+    ]
+    best = min(times_that_fit({"chip": chip, "shape": "1x2", "slices": 2}, "transformer", steps))
+    assert podsim.plan(chip=chip, chips=4, top=1, **step).choices[0].time <= 1.01 * best
 
 
 @pytest.mark.parametrize(
@@ -115,6 +135,18 @@ def test_bounds_are_never_above_the_simulation(model, chip, chips, settings):
     for candidate, bound in itertools.islice(sites, 8):
         time = podsim.run(planner.scenario(candidate.choice)).time
         assert bound <= time * (1 + 1e-6) and 0.5 < candidate.estimate / time < 1.5
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "count"),
+    [
+        ("4x4x8", {"fsdp": {"z": 8}, "tensor": {"x": 4, "y": 4}}, 1),
+        ("4x4x8", {"data": {"z": 2}, "fsdp": {"x": 4, "z": 4}, "tensor": {"y": 4}}, 4),
+        ("2x2x4", {"fsdp": {"x": 2, "y": 2, "z": 4}}, 16),
+    ],
+)
+def test_the_budget_counts_the_chips_along_a_line_as_distinct(shape, axes, count):
+    assert distinct_chips(podsim.make_topology(f"v5p-{shape}"), axes) == count
 
 
 def test_shapes_and_twists_are_searched():

@@ -99,7 +99,7 @@ class StepPlanner:
         # Stages differ from each other, as do places with uneven experts.
         is_uneven = any(len(set(block.shares)) > 1 for block in blocks)
         distinct = layout.pipeline * (layout.expert if is_uneven else 1)
-        distinct = min(topology.chips, distinct * _distinct_chips(topology, placed.axes or {}))
+        distinct = min(topology.chips, distinct * distinct_chips(topology, placed.axes or {}))
         # Layers that differ do not repeat, and neither do a pipeline's ticks as it fills.
         rounds = max(1, len(blocks) / 2) * layout.pipeline * (2 if option.changes.get("schedule") else 1)
         if layout.pipeline == 1 and option.changes.get("microbatches", 1) > 1:
@@ -107,7 +107,7 @@ class StepPlanner:
         return RUN_EFFORT + CHIP_EFFORT * topology.chips + DISTINCT_CHIP_EFFORT * distinct * rounds
 
 
-def _distinct_chips(topology: Topology, axes: Mapping[str, Factors]) -> int:
+def distinct_chips(topology: Topology, axes: Mapping[str, Factors]) -> int:
     """How many are left once a network has folded. A ring folds only along the outermost axis on it."""
     if not isinstance(topology, Torus):
         return topology.chips

@@ -39,7 +39,6 @@ class SketchedPasses(Passes):
     def _both_ways(self, block: TransformerBlock, free: tuple[str, ...]) -> float:
         topology = self.mesh.context.topology
         offload = least_time(self._offload(block), topology)
-        offload *= topology.host_chips if self.job.layout.pipeline == 1 else 1
         return sum(max(offload, least_time(way(block), topology, free)) for way in (self._there, self._back))
 
     def _weights(self) -> float:

@@ -37,7 +37,7 @@ def least_seconds(topology: Topology, transfer: AxisTransfer) -> float:
         # The middle of a cube has the most links that any grid's can have.
         middle = TWIST_GAIN * size * chips ** (1 / len(topology.slice_axes)) / 8 / link if is_grid else 0
         seconds = chip.devices * max(seconds, middle)
-    return float(chip.ici.launch + seconds * (2 if transfer.kind == "all_reduce" else 1))
+    return float(chip.ici.launch + chip.ici.barrier + seconds * (2 if transfer.kind == "all_reduce" else 1))
 
 
 class AxisGroups(ABC):
@@ -72,7 +72,7 @@ class AxisGroups(ABC):
             busy, alone = self._collective(kind, size)
         within = 0 if kind == "permute" else WithinChips.time_of(chip, kind, transfer.size)
         is_within = self.in_slice * self.slices == 1
-        launch = chip.ici.launch if chip.ici else 0
+        launch = chip.ici.launch + (kind != "permute") * chip.ici.barrier if chip.ici else 0
         return np.where(is_within, within, launch + alone), np.where(is_within, within, busy)
 
     def _collective(self, kind: str, size: Floats) -> tuple[Floats, Floats]:

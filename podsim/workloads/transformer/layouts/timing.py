@@ -56,12 +56,8 @@ class SiteTimes:
         return _Usage(plain + sum(usage.time for usage in usages), _added(usages))
 
     def _of_node(self, node: Node, known: dict[Node, _Usage]) -> _Usage | None:
-        """Beyond the seconds of its own work."""
+        """None for plain work, which takes the same time at every site."""
         match node:
-            case Work(unit="host"):
-                # A host serves its chips in turn, but in a pipeline some of them may be idle.
-                others = float(node.seconds) * (self.topology.host_chips - 1)
-                return _Usage(np.array([[0 if "pipeline" in self.sites.factors else others], [others]]), {})
             case AxisTransfer():
                 if node.key not in self._transfers:
                     self._transfers[node.key] = self._of_transfer(node)

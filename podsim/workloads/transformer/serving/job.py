@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from podsim.chip import Chip, Dtype, number_format
 from podsim.chip.tiles import ceil_div
-from podsim.inputs.schema import Word
+from podsim.inputs.schema import Seconds, Word
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.model_step import ModelStep, TransformerBlock
@@ -26,6 +26,8 @@ class ServingSettings(ModelStep):
     cache_dtype: Dtype = "bf16"
     cache_sharding: Annotated[Literal["auto", "heads", "batch"], Word] = "auto"
     dispatch: Annotated[Literal["auto", "all_to_all", "ring", "replicated"], Word] = "auto"
+    server_time: Seconds | None = None
+    """In place of the chip's `serving.server`."""
 
     @property
     def length(self) -> int:
@@ -135,7 +137,7 @@ class ServingJob:
         sequences_saved = self.sequences - ceil_div(self.sequences, ways.by_batch)
         bytes_saved = sequences_saved * self.cache_bytes(layer, self.settings.length) / ways.by_heads
         ici = self.device.ici
-        exchanges = 2 * (ici.launch + ici.latency * math.sqrt(ways.by_batch)) if ici else 0
+        exchanges = 2 * (ici.launch + ici.barrier + ici.latency * math.sqrt(ways.by_batch)) if ici else 0
         return bytes_saved / self.device.hbm.rate > exchanges
 
     def cache_share(self, layer: Layer) -> float:

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from podsim.chip import number_format
 from podsim.inputs.errors import InputError
+from podsim.inputs.schema import Fraction
 from podsim.program import Program
 from podsim.steps.context import Context
 from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
@@ -61,6 +62,8 @@ class Decode(ServingStep):
 
     kind = "decode"
     context_length: Length
+    cache_efficiency: Fraction | None = None
+    """In place of the chip's `serving.cache`."""
 
     @property
     def length(self) -> int:

@@ -57,7 +57,7 @@ class Passes:
             self._gathers("layer", *weights, size=job.gathered_bytes),
             self._back(part),
             self._reductions("layer", *weights, with_sums=with_sums),
-            self._offload(part),
+            self._offload(part, back=True),
         )
 
     def _there(self, block: TransformerBlock) -> Program:
@@ -164,5 +164,5 @@ class Passes:
             + reduce("all_reduce", BF16 * own if with_sums else 0, ["data"], f"{name} gradient sums")
         )
 
-    def _offload(self, block: TransformerBlock) -> Program:
-        return self.mesh.offload(self.job.activation_bytes(self.job.offloaded, block))
+    def _offload(self, block: TransformerBlock, back: bool = False) -> Program:
+        return self.mesh.offload(self.job.activation_bytes(self.job.offloaded, block), back)
