@@ -1,6 +1,8 @@
 """Digests of files and of Python objects, which change when those do, and are the same in every process.
 
 A pickle will not do for objects: it holds a random id for each class, sets in any order, and line numbers.
+Nor will source text: a loop or a notebook's cell can change a global or a closure while the text stays the
+same, and a module that is edited after its import still runs its old code.
 """
 
 import dis
