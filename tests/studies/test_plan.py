@@ -83,6 +83,13 @@ def test_serving_with_no_axes_is_near_the_best_that_a_user_can_write(kind, step)
     assert podsim.run({"topology": "v6e-2x2", "program": [{kind: step}]}).time <= 1.03 * best
 
 
+def test_serving_with_no_axes_shares_out_an_odd_batch():
+    step = {"model": "llama-3.1-8b", "batch": 63, "context_length": 4096}
+    layouts = [axes for axes in by_hand(["data", "tensor"], 64) if axes.get("tensor", 1) <= 32]
+    best = min(times_that_fit("v5e-8x8", "decode", [(axes, step) for axes in layouts]))
+    assert podsim.run({"topology": "v5e-8x8", "program": [{"decode": step}]}).time <= 1.03 * best
+
+
 def test_deepseek_decodes_on_experts_alone_unless_told_otherwise():
     step = {"model": "deepseek-v3", "batch": 512, "context_length": 8192, "weight_dtype": "fp8"}
     scenario = {"topology": "v7x-2x2x4", "program": [{"decode": step}]}

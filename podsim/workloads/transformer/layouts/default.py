@@ -12,14 +12,16 @@ from podsim.workloads.transformer.serving.job import ServingSettings
 
 
 def default_layout(step: ServingSettings, context: Context) -> tuple[StepOption, Placement]:
-    """The one with the lowest estimate. It is padded only if no other fits, and too large only if all are."""
-    padded = ServingOptions(step, context, may_pad=True)
-    best = _likely_best(step, ServingOptions(step, context)) or _likely_best(step, padded)
+    """The one with the lowest estimate. It is too large for HBM only if all are.
+
+    It may be padded, as an odd batch could otherwise never be shared out.
+    """
+    options = ServingOptions(step, context, may_pad=True)
+    if not (best := _likely_best(step, options)):
+        options.capacity = math.inf
+        best = _likely_best(step, options)
     if not best:
-        padded.capacity = math.inf
-        best = _likely_best(step, padded)
-    if not best:
-        raise InputError(padded.fault or "no layout suits these settings; give `axes`")
+        raise InputError(options.fault or "no layout suits these settings; give `axes`")
     return best.option, Placement.of(context.topology, best.axes or {"data": 1})
 
 

@@ -62,7 +62,7 @@ class AxisGroups(ABC):
         """Its time alone, and how much of that it keeps its links busy for in any company."""
         kind, chip = transfer.kind, self.chip
         # A chip's devices share its links. Only in a collective among them do they need the same bytes.
-        size: Floats = transfer.size * chip.devices / (1 if kind == "all_to_all" else self.cores)
+        size = np.divide(transfer.size * chip.devices, 1 if kind == "all_to_all" else self.cores)
         if kind == "permute":
             busy = alone = size * self.passing
         elif kind == "all_to_all":
