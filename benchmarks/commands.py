@@ -7,7 +7,6 @@ import tempfile
 from measure import command, print_header, print_row
 
 LLAMA = "run llama-70b-training --set topology={} --set 'axes={}' --set program.0.transformer.batch={}"
-DEEPSEEK = "plan deepseek-v3 --chip v7x"
 COMMANDS = {
     "`--help`": "--help",
     "`list`": "list",
@@ -31,13 +30,6 @@ COMMANDS = {
     "The same batch as at first, on 4,096 chips": "run dlrm-v2 --set topology=v4-pod",
     "`sweep`, 12 all-reduces on 4,096 chips": "sweep v4-pod-all-reduce size=1MB,10MB,100MB,1GB "
     "program.0.all_reduce.algorithm=auto,ring,bidirectional --out OUT/sweep",
-    "`plan`, Llama 3.1 70B on 256 v5p": "plan llama-3.1-70b --chip v5p --chips 256",
-    "The same on 4,096": "plan llama-3.1-70b --chip v5p --chips 4096",
-    "`plan`, Mixtral 8x7B on 256 v6e": "plan mixtral-8x7b --chip v6e --chips 256 --sequence-length 2048",
-    "The same on 256 v8i, as a Boardfly": "plan mixtral-8x7b --chip v8i --chips 256 --sequence-length 2048",
-    "`plan`, DeepSeek-V3 on 256 v7x": f"{DEEPSEEK} --chips 256 --batch 2048 --sequence-length 4096",
-    "The same on 9,216, with the default batch and length": f"{DEEPSEEK} --chips 9216",
-    "`plan`, decoding DeepSeek-V3 on 64 v7x": f"{DEEPSEEK} --chips 64 --phase decode --weight-dtype fp8",
     "`goodput`, 100 years of 4,096 chips": "goodput v4-pod-year",
     "The same, 1,000 years": "goodput v4-pod-year --set runs=1000",
     "`goodput`, scheduling": "goodput v4-scheduling",

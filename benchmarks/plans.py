@@ -1,4 +1,4 @@
-"""How far `plan` is from a search with eight times its budget, all spent on first place."""
+"""How far `plan` is from a search with four times its budget, all spent on first place."""
 
 import time
 
@@ -6,7 +6,7 @@ from measure import print_header, print_row
 
 import podsim
 
-LONG = 40
+LONG = 20
 CASES = {
     "Llama 3.1 8B, 16 v6e": ("llama-3.1-8b", "v6e", 16, {"batch": 32}),
     "Llama 3.1 8B, 32 v5p, 2 sequences": ("llama-3.1-8b", "v5p", 32, {"batch": 2, "sequence_length": 32768}),
@@ -15,6 +15,8 @@ CASES = {
     "Mixtral 8x7B, 8 v7x, skew 1": ("mixtral-8x7b", "v7x", 8, {"routing": {"skew": 1}}),
     "Mixtral 8x7B, 64 v6e": ("mixtral-8x7b", "v6e", 64, {"sequence_length": 2048}),
     "DeepSeek-V3, 256 v7x": ("deepseek-v3", "v7x", 256, {"batch": 2048, "sequence_length": 4096}),
+    "DeepSeek-V3, 9,216 v7x": ("deepseek-v3", "v7x", 9216, {}),
+    "Mixtral 8x7B, 256 v8i": ("mixtral-8x7b", "v8i", 256, {"sequence_length": 2048}),
     "Decoding Llama 3.1 70B, 64 v5e": ("llama-3.1-70b", "v5e", 64, {"batch": 64, "phase": "decode"}),
     "Decoding DeepSeek-V3, 32 v7x": ("deepseek-v3", "v7x", 32, {"batch": 256, "phase": "decode"}),
     "Prefill of Mixtral 8x7B, 16 v6e": ("mixtral-8x7b", "v6e", 16, {"batch": 4, "phase": "prefill"}),
