@@ -28,10 +28,10 @@ from numpy.typing import NDArray
 from podsim.arrays import Floats
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.units import TIME_UNITS, si_units, unit_for
-from podsim.inputs.writing import MARK, Output, is_marked
 from podsim.plots import fonts, showing
 from podsim.plots.margins import LevelWith, Margins
 from podsim.plots.options import wanted
+from podsim.support.writing import MARK, Output, is_marked
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE = "#0072B2"

@@ -8,7 +8,7 @@ from helpers import us
 
 import podsim
 from podsim.chip import preset
-from podsim.studies.sweep_journal import Journal
+from podsim.studies.sweep.journal import Journal
 
 HERE = Path(__file__).parent
 

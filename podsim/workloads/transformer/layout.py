@@ -1,7 +1,8 @@
 """The kinds of parallelism, and the device at each place on them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.network.axes import role_of
 from podsim.network.placement import Placement
-from podsim.workloads.transformer.architecture import Architecture
+from podsim.workloads.transformer.models.architecture import Architecture
 
 _MAXTEXT_NAMES = {"stage": "pipeline", "fsdp_transpose": "fsdp", "model": "tensor"}
 WITHIN_A_SLICE = ("expert", "context", "tensor_transpose", "tensor")
@@ -29,6 +30,7 @@ class Layout(NamedTuple):
     tensor_transpose: int = 1
     tensor: int = 1
 
+    @lru_cache(maxsize=2**12)  # noqa: B019 (a search asks for each of a few sizes a million times)
     def size(self, *axes: str) -> int:
         return math.prod(getattr(self, axis) for axis in axes)
 
@@ -47,7 +49,17 @@ class Layout(NamedTuple):
         return ""
 
 
-class Devices(NamedTuple):
+@cache
+def divisors(number: int) -> list[int]:
+    """
+    >>> divisors(12)
+    [1, 2, 3, 4, 6, 12]
+    """
+    small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)})
+
+
+class DeviceGrid(NamedTuple):
     """`grid` holds the chip of the device at each place on the axes of a `Layout`."""
 
     grid: Ints
@@ -58,17 +70,18 @@ class Devices(NamedTuple):
         return Layout(*self.grid.shape)
 
 
-def place_devices(
-    placement: Placement, axes: Sequence[str], default: Mapping[str, int], suits: Callable[[Layout], bool]
-) -> Devices:
-    """Read a scenario's axes, or else `default`, as those of a step that knows `axes`.
+def has_axes(placement: Placement) -> bool:
+    """Whether the scenario names any logical axes."""
+    return placement.names != tuple(placement.topology.physical_axes)
+
+
+def place_devices(placement: Placement, axes: Sequence[str], suits: Callable[[Layout], bool]) -> DeviceGrid:
+    """Read a placement's axes as those of a step that knows `axes`.
 
     If they count chips of two devices, each pair doubles the first of `axes` that `suits` the step.
     Those that the scenario uses are tried first.
     """
     topology = placement.topology
-    if placement.names == tuple(topology.physical_axes):
-        placement = Placement.of(topology, default)
     grid = _by_kind(placement, axes)
     slices = grid // topology.slice_chips
     notes = [
@@ -78,13 +91,13 @@ def place_devices(
     ]
     per_chip = (topology.chip.devices if topology.chip else 1) // placement.per_chip
     if per_chip == 1:
-        return Devices(grid, notes)
+        return DeviceGrid(grid, notes)
     chips = Layout(*grid.shape)
     ranked = sorted((axis for axis in axes if axis != "pipeline"), key=lambda axis: chips.size(axis) == 1)
     doubled = {axis: chips._replace(**{axis: per_chip * chips.size(axis)}) for axis in ranked}
     axis = next((axis for axis in ranked if suits(doubled[axis])), ranked[0])
     note = f"each chip's {per_chip} devices shard its work, which makes `{axis}` {doubled[axis].size(axis)}"
-    return Devices(grid.repeat(per_chip, Layout._fields.index(axis)), [*notes, note])
+    return DeviceGrid(grid.repeat(per_chip, Layout._fields.index(axis)), [*notes, note])
 
 
 def _by_kind(placement: Placement, known: Sequence[str]) -> Ints:

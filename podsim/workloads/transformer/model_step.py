@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, PlainValidator, StrictBool, ValidationInfo, model_validator
 
+from podsim.chip import Dtype
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Model, Number, beside_document
 from podsim.program import Program, Section
@@ -16,16 +17,16 @@ from podsim.steps.base import BaseStep
 from podsim.steps.context import Context
 from podsim.steps.memory import hbm_check
 from podsim.workloads.transformer import routing
-from podsim.workloads.transformer.architecture import Architecture, Layer
-from podsim.workloads.transformer.building import ModelSpec
 from podsim.workloads.transformer.layout import Layout
+from podsim.workloads.transformer.models.architecture import Architecture, Layer
+from podsim.workloads.transformer.models.building import ModelSpec
 
 MAX_TOKENS = 2**32  # Over all chips. Real steps have tens of millions at most.
 Length = Annotated[Count, Field(le=2**24)]
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class TransformerBlock:
     """A layer, and each of its experts' share of the routed tokens. Equal ones in a step are one object."""
 
     layer: Layer
@@ -63,9 +64,29 @@ class ModelStep(BaseStep):
     batch: Length
     routing: Routing | None = None
     collective_matmul: StrictBool = False
+    dtype: Dtype = "bf16"
 
-    def blocks(self, model: Architecture, seed: int) -> tuple[Block, ...]:
-        block = cache(Block)
+    @property
+    def queries(self) -> int:
+        """The tokens of a sequence that go through the model."""
+        raise NotImplementedError
+
+    def check(self, context: Context) -> None:
+        """Refuse what no layout could mend."""
+        if context.chips is not None:
+            raise InputError("a model's step runs on all the chips; remove `chips`, here or further out")
+        if (tokens := self.batch * self.queries) > MAX_TOKENS:
+            raise InputError(
+                f"the step has {tokens:,} tokens, past the limit of {MAX_TOKENS:,}; "
+                "count the batch in sequences, not tokens",
+                "batch",
+            )
+        chip = context.chip
+        with at("dtype"):
+            chip.peak(self.dtype)
+
+    def blocks(self, model: Architecture, seed: int) -> tuple[TransformerBlock, ...]:
+        block = cache(TransformerBlock)
         if not model.experts:
             if self.routing:
                 raise InputError("the model has no experts to route tokens to; remove this", "routing")
@@ -85,21 +106,7 @@ class ModelStep(BaseStep):
             )
 
 
-def check_whole_pod(context: Context) -> None:
-    if context.chips is not None:
-        raise InputError("a model's step runs on all the chips; remove `chips`, here or further out")
-
-
-def check_tokens(tokens: int) -> None:
-    if tokens > MAX_TOKENS:
-        raise InputError(
-            f"the step has {tokens:,} tokens, past the limit of {MAX_TOKENS:,}; "
-            "count the batch in sequences, not tokens",
-            "batch",
-        )
-
-
-class Figures(NamedTuple):
+class StepFigures(NamedTuple):
     """What a step reports beside its time. `memory` is what the fullest device holds, in bytes."""
 
     tokens: int

@@ -8,13 +8,13 @@ import numpy as np
 
 from podsim.chip import number_format
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.transformer.architecture import Architecture, Layer
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Architecture, Layer
 from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
-from podsim.workloads.transformer.training.schedule import Schedule
+from podsim.workloads.transformer.training.schedule import PipelineSchedule
 from podsim.workloads.transformer.training.settings import TrainingSettings
 
 AXES = ("fsdp", "data", "expert", "tensor", "context", "pipeline")
@@ -23,7 +23,12 @@ SHARED_OVER = ("fsdp", "expert", "context")
 EXPERTS_OVER = ("fsdp", "context")
 """The axes that the weights of each kind are gathered over."""
 MICROBATCHES_A_STAGE = 4  # By default. The pipeline is then idle for under a fifth of the step.
-_AXIS_NEEDED = {"schedule": "pipeline", "virtual_stages": "pipeline", "context_attention": "context"}
+_AXIS_NEEDED = {
+    "schedule": "pipeline",
+    "virtual_stages": "pipeline",
+    "context_attention": "context",
+    "dispatch": "expert",
+}
 
 Routed = tuple[tuple[int, ...], ...]
 """The tokens that one device sends to each expert, as [place on the expert axis][expert there]."""
@@ -33,7 +38,7 @@ Routed = tuple[tuple[int, ...], ...]
 class TrainingJob:
     settings: TrainingSettings
     model: Architecture
-    blocks: tuple[Block, ...]
+    blocks: tuple[TransformerBlock, ...]
     layout: Layout
 
     def fault(self) -> str:
@@ -44,7 +49,11 @@ class TrainingJob:
                 return f"`tensor` is {layout.tensor}, but there are {heads} attention heads; take a divisor"
         for key, axis in _AXIS_NEEDED.items():
             if getattr(settings, key) and layout.size(axis) == 1:
-                return f"`{key}` has no effect without a `{axis}` axis; add one, or remove the key"
+                return f"`{key}` has no effect without the `{axis}` axis; add it, or remove the key"
+        if settings.expert_chunks > 1 and layout.expert == 1:
+            return "`expert_chunks` has no effect without the `expert` axis; add it, or remove the key"
+        if settings.capacity_factor and (settings.dispatch == "ring" or settings.expert_chunks > 1):
+            return "a ring and `expert_chunks` need sorted tokens; remove them, or `capacity_factor`"
         if settings.virtual_stages and schedule.order != "interleaved":
             return f"`virtual_stages` has no effect on a {schedule.order} schedule; make it interleaved"
         if settings.capacity_factor and not self.model.experts:
@@ -55,15 +64,27 @@ class TrainingJob:
             return f"to interleave, make `microbatches` a multiple of the {schedule.stages} stages"
         return layout.expert_fault(self.model)
 
+    @property
+    def divides(self) -> bool:
+        """Whether no sequence, token, head or width is padded."""
+        settings, layout = self.settings, self.layout
+        return (
+            self.padded_batch == settings.batch
+            and settings.sequence_length % layout.context == 0
+            and self.tokens % settings.expert_chunks == 0
+            and self.model.hidden % layout.tensor == 0
+            and all(layer.splits(layout.tensor) for layer in self.model.kinds)
+        )
+
     @cached_property
-    def schedule(self) -> Schedule:
+    def schedule(self) -> PipelineSchedule:
         settings, stages = self.settings, self.layout.pipeline
         order = settings.schedule or ("interleaved" if settings.virtual_stages else "1f1b")
         virtual = settings.virtual_stages or (2 if order == "interleaved" else 1)
         sequences = ceil_div(settings.batch, self.batch_shards)
         most = MICROBATCHES_A_STAGE * stages if stages > 1 else 1
         usual = max(count for count in range(1, most + 1) if sequences % count == 0)
-        return Schedule(stages, settings.microbatches or usual, virtual, order)
+        return PipelineSchedule(stages, settings.microbatches or usual, virtual, order)
 
     @property
     def batch_shards(self) -> int:
@@ -87,6 +108,21 @@ class TrainingJob:
     def tokens(self) -> int:
         return self.sequences * self.queries
 
+    @property
+    def stream_bytes(self) -> int:
+        """Those of a microbatch between two layers."""
+        return BF16 * self.tokens * self.split(self.model.hidden)
+
+    @property
+    def chunk_tokens(self) -> int:
+        """Those that go to their experts at one time."""
+        return ceil_div(self.tokens, self.settings.expert_chunks)
+
+    @property
+    def ring_tokens(self) -> int:
+        """Those of one chunk from all places on the expert axis, if a ring gathers them to be sorted."""
+        return self.layout.expert * self.chunk_tokens if self.settings.dispatch == "ring" else 0
+
     @cached_property
     def offloaded(self) -> frozenset[str]:
         """The activations that wait for the backward pass on the host."""
@@ -109,24 +145,21 @@ class TrainingJob:
     def local(self, layer: Layer) -> Layer:
         return layer.share(self.layout.tensor)
 
-    def routed(self, block: Block) -> Routed:
+    def routed(self, block: TransformerBlock) -> Routed:
+        """In one chunk."""
         assert block.layer.experts
-        rows = self.tokens * block.layer.experts.per_token
+        rows = self.chunk_tokens * block.layer.experts.per_token
         return _routed(block.shares, rows, self.layout.expert, self.settings.capacity_factor)
 
-    def activation_bytes(self, names: frozenset[str], block: Block) -> int:
+    def activation_bytes(self, names: frozenset[str], block: TransformerBlock) -> int:
         """The size of some activations of one layer, on the device with the busiest experts."""
-        layer, stream = self.local(block.layer), self.split(self.model.hidden)
-        sizes = widths(layer.attention) | dict.fromkeys(["input", "out", "down"], stream)
-        values = self.tokens * sum(sizes.get(name, 0) for name in names)
-        values += self.tokens * sum(
-            each.outputs for each in layer.dense_multiplies[:-1] if each.makes in names
+        each_token, each_row = _activation_widths(
+            self.local(block.layer), self.split(self.model.hidden), names
         )
-        if layer.experts:
-            rows = self.layout.expert * max(map(sum, self.routed(block)))
-            inner = sum(each.outputs for each in layer.expert_multiplies[:-1] if each.makes in names)
-            values += rows * (inner + (stream if "down" in names else 0))
-        return BF16 * values
+        rows = max(map(sum, self.routed(block))) if each_row else 0
+        return BF16 * (
+            self.tokens * each_token + self.settings.expert_chunks * self.layout.expert * rows * each_row
+        )
 
     def key_bytes(self, local: Layer) -> int:
         """The size of the keys and values that a device makes with its share of a layer."""
@@ -165,13 +198,27 @@ class TrainingJob:
 def stage_parameters(model: Architecture, stages: int, virtual_stages: int) -> list[int]:
     """The last stage has the head, which is a copy if it is tied to the embedding on another stage."""
     counts = [0] * stages
-    for chunk, layers in enumerate(Schedule(stages, 1, virtual_stages).layer_ranges(len(model.layers))):
+    for chunk, layers in enumerate(
+        PipelineSchedule(stages, 1, virtual_stages).layer_ranges(len(model.layers))
+    ):
         own = model.layers[layers.start : layers.stop]
         counts[chunk % stages] += sum(layer.shared_parameters + layer.expert_parameters for layer in own)
     head = 0 if model.tied else model.head_parameters
     counts[0] += model.parameters - sum(counts) - head
     counts[-1] += model.head_parameters if stages > 1 else head
     return counts
+
+
+@lru_cache(maxsize=2**12)
+def _activation_widths(local: Layer, stream: int, names: frozenset[str]) -> tuple[int, int]:
+    """The values of some activations for each token, and for each row that is routed to an expert."""
+    sizes = widths(local.attention) | dict.fromkeys(["input", "out", "down"], stream)
+    dense, routed = (
+        sum(each.outputs for each in multiplies[:-1] if each.makes in names)
+        for multiplies in (local.dense_multiplies, local.expert_multiplies)
+    )
+    routed += stream if local.experts and "down" in names else 0
+    return sum(sizes.get(name, 0) for name in names) + dense, routed
 
 
 @lru_cache(maxsize=2**12)

@@ -7,11 +7,11 @@ from functools import lru_cache
 from podsim.chip import Chip
 from podsim.chip.tiles import ceil_div
 from podsim.workloads.transformer.kernels import BF16
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.costs import Pass
 from podsim.workloads.transformer.training.job import SHARED_OVER, TrainingJob
-from podsim.workloads.transformer.training.schedule import Schedule
+from podsim.workloads.transformer.training.schedule import PipelineSchedule
 
 LOGIT_BYTES = 2 * BF16  # A logit and its gradient.
 _ALL, _UP = frozenset(ACTIVATIONS), frozenset(["up"])
@@ -51,19 +51,21 @@ def host_bytes(job: TrainingJob, chip: Chip) -> int:
     return min(chip.host.chips * chip.devices, math.prod(job.layout)) * job.schedule.in_flight(0) * a_pass
 
 
-def _sent_to_host(job: TrainingJob, block: Block) -> frozenset[str]:
+def _sent_to_host(job: TrainingJob, block: TransformerBlock) -> frozenset[str]:
     """What no gradient needs is not stored."""
     needed = Pass("recompute", job.offloaded, again=True)
     return (needed if block.layer.experts else needed.in_dense_parts(block.layer)).made
 
 
-def _in_layer(job: TrainingJob, block: Block) -> tuple[int, int]:
+def _in_layer(job: TrainingJob, block: TransformerBlock) -> tuple[int, int]:
     """The gathered weights of two layers, and the activations that one works on."""
     gathered, layout = job.gathered_weights(block.layer), job.layout
     # A gradient takes the place of the array that it is made from, so only one more is ever needed.
     working = job.activation_bytes(_ALL - job.kept, block) + job.activation_bytes(_UP, block)
     if layout.context > 1 and job.settings.context_attention != "ring":
         working += (layout.context - 1) * job.activation_bytes(frozenset("kv"), block)
+    if block.layer.experts:
+        working += 2 * BF16 * job.ring_tokens * job.split(job.model.hidden)  # With their results.
     return round(2 * job.gathered_bytes * gathered), working
 
 
@@ -79,9 +81,9 @@ def logit_bytes(job: TrainingJob) -> int:
 
 @lru_cache(maxsize=256)
 def _chunks(
-    blocks: tuple[Block, ...], stages: int, virtual_stages: int
-) -> tuple[list[Block], list[list[tuple[int, int]]]]:
+    blocks: tuple[TransformerBlock, ...], stages: int, virtual_stages: int
+) -> tuple[list[TransformerBlock], list[list[tuple[int, int]]]]:
     """The distinct blocks, and for each chunk the places of its own among them, with their counts."""
     kinds = {block: kind for kind, block in enumerate(dict.fromkeys(blocks))}
-    ranges = Schedule(stages, 1, virtual_stages).layer_ranges(len(blocks))
+    ranges = PipelineSchedule(stages, 1, virtual_stages).layer_ranges(len(blocks))
     return list(kinds), [list(Counter(kinds[blocks[at]] for at in layers).items()) for layers in ranges]
