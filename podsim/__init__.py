@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from podsim.studies.calibration.validate import validate as validate
     from podsim.studies.comparison.compare import compare as compare
     from podsim.studies.comparison.diff import diff as diff
-    from podsim.studies.plan import plan as plan
-    from podsim.studies.sweep import sweep as sweep
+    from podsim.studies.plan.study import plan as plan
+    from podsim.studies.sweep.study import sweep as sweep
     from podsim.studies.traffic import traffic as traffic
     from podsim.workloads.hlo.capture import from_jax as from_jax
 
@@ -37,11 +37,11 @@ _HOMES = {
     "goodput": "fleet",
     "load": "api",
     "make_topology": "api",
-    "plan": "studies.plan",
+    "plan": "studies.plan.study",
     "profile": "studies.calibration.profile",
     "run": "api",
     "scheduling": "fleet",
-    "sweep": "studies.sweep",
+    "sweep": "studies.sweep.study",
     "to_chakra": "api",
     "traffic": "studies.traffic",
     "validate": "studies.calibration.validate",
@@ -53,7 +53,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'podsim' has no attribute {name!r}")
     from podsim.calls import public
-    from podsim.inputs.signals import whole_imports
+    from podsim.support.signals import whole_imports
 
     with whole_imports():
         found = getattr(import_module(f"podsim.{_HOMES[name]}"), name)

@@ -85,7 +85,9 @@ def ring_schedule(kind: Kind, shares: Sequence[Share], both_ways: bool = True) -
             phases[phase].append((level, edges[first_shard], edges[first_shard + level.shards]))
 
     pieces = sum(_count_pieces(level, both_ways) for share in shares for level in share.tour.levels)
-    check_fits(pieces * (1 + (kind == "all_reduce")) * SCHEDULED_PIECE_BYTES, "use fewer chips", at_least=False)
+    check_fits(
+        pieces * (1 + (kind == "all_reduce")) * SCHEDULED_PIECE_BYTES, "use fewer chips", at_least=False
+    )
 
     def stages(action: Action) -> list[Stage]:
         return [radiate(action, phases[phase], both_ways) for phase in sorted(phases)]

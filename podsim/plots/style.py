@@ -28,10 +28,10 @@ from numpy.typing import NDArray
 from podsim.arrays import Floats
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.units import TIME_UNITS, si_units, unit_for
-from podsim.inputs.writing import MARK, Output, is_marked
 from podsim.plots import fonts, showing
 from podsim.plots.margins import LevelWith, Margins
 from podsim.plots.options import wanted
+from podsim.support.writing import MARK, Output, is_marked
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE = "#0072B2"
@@ -80,15 +80,6 @@ def svg(figure: Figure) -> bytes:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": MARK}):
         figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     return image.getvalue()
-
-
-def finished(figure: Figure) -> Figure:
-    """The same figure, with fonts for its users' text. A file's page may still choose its own."""
-    if not showing.is_offscreen():
-        fonts.complete(figure)
-        if letters := fonts.missing(figure):
-            fonts.warn_once(letters)
-    return figure
 
 
 def ink(strength: float = 1.0) -> str:

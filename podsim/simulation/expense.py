@@ -52,9 +52,7 @@ class Expense:
             self._checked_bytes = kept
             memory.check_fits(self.fixed_bytes + kept, REMEDY)
         if share and not self.is_announced and (spent := time.process_time() - self.began) > FIRST_LOOK:
-            self._announce(
-                spent / share, "at this rate the run will take {}, unless its loops come to repeat"
-            )
+            self._announce(spent / share, "at the rate so far, this run will take {}")
 
     def _announce(self, seconds: float, words: str) -> None:
         if seconds > LONG_RUN:

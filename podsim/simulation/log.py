@@ -153,7 +153,8 @@ class Log:
         if (key := (pattern, transfer.time_scale)) not in self.shared:
             fields = self.shared[key] = {"loads": Lazy(pattern.loads(self.symmetry))}
             if isinstance(transfer, GroupTransfer):
-                fields["best_possible"] = Lazy(partial(self.binding.patterns.limits.of, transfer))
+                limits = self.binding.patterns.limits
+                fields["best_possible"] = Lazy(lambda: limits.of(transfer) * transfer.time_scale)
             if (routed := self.binding.of(transfer)) and routed.demand and (sent := pattern.messages):
                 fields |= {
                     "sent": len(self.sent),

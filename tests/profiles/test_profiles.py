@@ -218,6 +218,27 @@ def test_a_replay_follows_the_wiring_and_the_chip(tmp_path):
     assert replay(path, "v7x-2x2x1").time == us(10_000 * ratio + 1000, rel=1e-3)
 
 
+def test_a_replays_kernels_count_against_its_trust_only_on_another_chip(tmp_path):
+    path = write_xplane(tmp_path, [Device().op(fusion("add", 64 * MIB), 200).end()], "TPU v6 Lite")
+    assert not replay(path).summary()["trust"]
+    assert "100% of this time rests on figures never measured on v5p" in str(
+        replay(path, "v5p-2x2x2").summary()["trust"]
+    )
+
+
+def test_a_transfer_that_beat_its_prediction_is_no_faster_than_its_best_possible(tmp_path):
+    device = Device().op(all_reduce(256 * MIB, FAR_PAIRS), 4000)  # Two pairs share a link, for over 6 ms.
+    device.time += 1e-4  # The rounding of a profile's clock, which is no idle time.
+    ops = replay(write_xplane(tmp_path, [device.end()])).ops.set_index("kind")
+    assert list(ops.index) == ["profile", "all_reduce"]
+    assert ops.best_possible_s["all_reduce"] < ops.time_s["all_reduce"] == us(4000, rel=2e-3)
+
+
+def test_a_trace_that_a_browser_renamed_is_read(tmp_path):
+    path = write_trace(tmp_path, [Device().op(fusion("add", MIB), 50).end()])
+    assert rows_of(path.rename(tmp_path / "run.trace.json (1).gz")).measured_s["add"] == us(50)
+
+
 def test_a_chip_is_fitted_to_a_profile(cli, tmp_path):
     device, rate = Device(), 0.6 * V6E.hbm.bandwidth
     for size in (64, 256, 1024, 4096):

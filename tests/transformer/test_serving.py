@@ -108,7 +108,7 @@ def test_devices_that_outnumber_the_cached_heads_hold_copies_or_split_the_batch(
 
 @pytest.mark.parametrize(("changes", "sums"), [({}, 2), ({"use_parallel_residual": True}, 1)])
 def test_each_half_of_a_layer_ends_in_a_sum(changes, sums):
-    result = run({"chip": "v5e", "shape": 2}, model=DENSE | changes, batch=64)
+    result = run({"chip": "v5e", "shape": 2}, {"tensor": 2}, model=DENSE | changes, batch=64)
     assert sent(result, "activations") == LAYERS * sums * 2 * 2 * 64 * HIDDEN
 
 
@@ -127,6 +127,17 @@ def test_tokens_go_to_their_experts_unless_there_are_too_few_to_share_out():
     # One of two picks leaves.
     assert sent(many, "dispatch") == sent(many, "combine") == LAYERS * 64 * 2 * HIDDEN
     assert sent(few, "dispatch") == 0 < sent(few, "activations")
+
+
+def test_a_ring_takes_every_token_to_every_place_once():
+    ring = run(
+        {"chip": "v5e", "shape": 2},
+        {"expert": 2},
+        model=EXPERTS | {"num_experts_per_tok": 8},
+        batch=64,
+        dispatch="ring",
+    )
+    assert sent(ring, "dispatch") == sent(ring, "combine") == LAYERS * 64 * 2 * HIDDEN
 
 
 def test_deepseek_decodes_on_v7x():

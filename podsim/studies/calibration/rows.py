@@ -18,8 +18,8 @@ from podsim.inputs.units import SIZE, TIME, show_size
 from podsim.network import SLICE, Topology
 from podsim.results.trust import transfer_kind
 from podsim.studies.calibration.measurement import LONE_CALL, TRUST, Measurement, read_measurements
-from podsim.workloads.transformer.building import build
-from podsim.workloads.transformer.config import ModelConfig
+from podsim.workloads.transformer.models.building import build
+from podsim.workloads.transformer.models.config import ModelConfig
 
 _ABOUT_THE_RUN = (
     "slice",

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
-from podsim.inputs.writing import Output
 from podsim.result import Result
 from podsim.results.tables import Table
+from podsim.support.writing import Output
 
 if TYPE_CHECKING:
     import pandas as pd

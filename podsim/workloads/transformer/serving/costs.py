@@ -13,13 +13,6 @@ from podsim.chip.cost import roofline
 from podsim.chip.kernels import array_seconds
 from podsim.chip.operations import resident_bytes
 from podsim.chip.tiles import ceil_div, round_up
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import (
-    LatentAttention,
-    LinearAttention,
-    Multiply,
-    SoftmaxAttention,
-)
 from podsim.workloads.transformer.kernels import (
     BF16,
     attention_kernel,
@@ -28,7 +21,14 @@ from podsim.workloads.transformer.kernels import (
     streaming,
     total,
 )
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import (
+    LatentAttention,
+    LinearAttention,
+    Multiply,
+    SoftmaxAttention,
+)
 from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.serving.job import ServingJob
 
@@ -73,7 +73,7 @@ class ServingCosts:
         unread = 1 - self.read_ahead(layer)
         return total(self._multiply(self.job.tokens, each, unread) for each in multiplies)
 
-    def experts(self, block: Block) -> Cost:
+    def experts(self, block: TransformerBlock) -> Cost:
         """Only the experts in use are read, and not before the router has chosen them."""
         job, layer, device = self.job, self.job.local(block.layer), self.job.device
         assert layer.experts

@@ -8,11 +8,11 @@ from typing import Annotated, Literal, NamedTuple
 from podsim.chip import Chip, Dtype, number_format
 from podsim.chip.tiles import ceil_div
 from podsim.inputs.schema import Seconds, Word
-from podsim.workloads.transformer.architecture import Architecture, Layer
-from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
-from podsim.workloads.transformer.model_step import Block, ModelStep
+from podsim.workloads.transformer.model_step import ModelStep, TransformerBlock
+from podsim.workloads.transformer.models.architecture import Architecture, Layer
+from podsim.workloads.transformer.models.attention import LinearAttention
 
 AXES = ("tensor", "expert", "fsdp", "data", "tensor_transpose")
 """In the order in which they are offered a chip's second device."""
@@ -22,22 +22,16 @@ STATE_BYTES = 4  # Linear attention keeps its state in fp32.
 class ServingSettings(ModelStep):
     """The keys that `prefill` and `decode` share."""
 
-    dtype: Dtype = "bf16"
     weight_dtype: Dtype = "bf16"
     cache_dtype: Dtype = "bf16"
     cache_sharding: Annotated[Literal["auto", "heads", "batch"], Word] = "auto"
-    dispatch: Annotated[Literal["auto", "all_to_all", "replicated"], Word] = "auto"
+    dispatch: Annotated[Literal["auto", "all_to_all", "ring", "replicated"], Word] = "auto"
     server_time: Seconds | None = None
     """In place of the chip's `serving.server`."""
 
     @property
     def length(self) -> int:
         """The tokens of a sequence that are in the cache at the end."""
-        raise NotImplementedError
-
-    @property
-    def queries(self) -> int:
-        """The tokens of a sequence that go through the model."""
         raise NotImplementedError
 
 
@@ -52,7 +46,7 @@ class CacheWays(NamedTuple):
 class ServingJob:
     settings: ServingSettings
     model: Architecture
-    blocks: tuple[Block, ...]
+    blocks: tuple[TransformerBlock, ...]
     layout: Layout
     device: Chip
 
@@ -61,6 +55,16 @@ class ServingJob:
         if self.settings.dispatch != "auto" and self.layout.expert == 1:
             return "`dispatch` has no effect without an `expert` axis; add one, or remove the key"
         return self.layout.expert_fault(self.model)
+
+    @property
+    def divides(self) -> bool:
+        """Whether no sequence, head or width is padded."""
+        layout, ways = self.layout, self.layout.size(*self.head_axes)
+        return (
+            self.settings.batch % self.batch_shards == 0
+            and self.model.hidden % layout.tensor_transpose == 0
+            and all(layer.splits(ways, layout.tensor) for layer in self.model.kinds)
+        )
 
     @cached_property
     def is_replicated(self) -> bool:
@@ -164,5 +168,6 @@ class ServingJob:
         parts = [sum(widths(local.attention).values()), local.mlp.width if local.mlp else 0]
         if local.experts:
             routed = local.experts.per_token / (self.layout.expert if self.is_replicated else 1)
-            parts.append(math.ceil(routed * (local.experts.each.width + layer.hidden)))
+            gathered = self.layout.expert * layer.hidden if self.settings.dispatch == "ring" else 0
+            parts.append(math.ceil(routed * (local.experts.each.width + layer.hidden)) + gathered)
         return 2 * layer.hidden / self.layout.size(*self.attention_axes) + max(parts)

@@ -1,18 +1,18 @@
 """A prefill or a decode step: each layer's kernels and collectives, and then the head."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from podsim.chip import Cost
 from podsim.chip.tiles import ceil_div
 from podsim.program import Program, Work, together
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import LatentAttention, Multiply
 from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Block
-from podsim.workloads.transformer.rounds import Round, in_a_row
+from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import LatentAttention, Multiply
+from podsim.workloads.transformer.rounds import LayerRound, in_a_row
 from podsim.workloads.transformer.serving.costs import ServingCosts
 from podsim.workloads.transformer.serving.job import ServingJob
 
@@ -31,7 +31,7 @@ class Half(NamedTuple):
 
 
 def lower(mesh: Mesh, job: ServingJob) -> Program:
-    lowering = Lowering(mesh, job)
+    lowering = ServingLowering(mesh, job)
     layer = cache(lowering.layer)
     step = in_a_row([*map(layer, job.blocks), lowering.head()], mesh.context)
     server = Work(name="server", kind="server", unit="cpu", seconds=lowering.costs.server())
@@ -39,7 +39,7 @@ def lower(mesh: Mesh, job: ServingJob) -> Program:
 
 
 @dataclass(frozen=True)
-class Lowering:
+class ServingLowering:
     mesh: Mesh
     job: ServingJob
 
@@ -47,7 +47,7 @@ class Lowering:
     def costs(self) -> ServingCosts:
         return ServingCosts(self.job)
 
-    def layer(self, block: Block) -> Round:
+    def layer(self, block: TransformerBlock) -> LayerRound:
         job, mesh, halves = self.job, self.mesh, self._halves(block)
         # HBM fetches dense weights all through a layer. What outlasts the kernels runs beside the sums.
         fetch = self._left_to_fetch(block.layer, sum((half.dense + half.others for half in halves), ()))
@@ -60,16 +60,16 @@ class Lowering:
             else:
                 body += half.dense + half.others + together(waiting, sums)
         gathers = mesh.collective("all_gather", sum(job.weights(block.layer)), ["fsdp"], "layer weights")
-        return Round(gathers, body)
+        return LayerRound(gathers, body)
 
-    def head(self) -> Round:
+    def head(self) -> LayerRound:
         job, mesh = self.job, self.mesh
         table, choices = job.table_bytes(job.model.head_parameters), CHOICE_BYTES * job.sequences
         gathers = mesh.collective("all_gather", table, ["fsdp"], "head weights")
         choice = mesh.collective("all_reduce", choices, job.attention_axes, "next tokens")
-        return Round(gathers, mesh.work("head", "matmul", self.costs.head()) + choice)
+        return LayerRound(gathers, mesh.work("head", "matmul", self.costs.head()) + choice)
 
-    def _halves(self, block: Block) -> list[Half]:
+    def _halves(self, block: TransformerBlock) -> list[Half]:
         """Attention and the MLP or, in a parallel layer, both as one."""
         layer, work, costs = block.layer, self.mesh.work, self.costs
         local = self.job.local(layer)
@@ -113,13 +113,10 @@ class Lowering:
             return work
         own = layer.attention.share(job.layout.size(*job.attention_axes))
         width = own.heads * own.rank if isinstance(own, LatentAttention) else widths(own)["attention"]
-        members = mesh.group(job.attention_axes).members.reshape(-1, by_batch)
-        group, size = mesh.context.group_of(members, "cache shards"), BF16 * job.sequences * width
-        return (
-            mesh.all_to_all(size, group, "queries") + work + mesh.all_to_all(size, group, "attention results")
-        )
+        exchange = partial(mesh.all_to_all, BF16 * job.sequences * width, job.attention_axes, among=by_batch)
+        return exchange("queries") + work + exchange("attention results")
 
-    def _experts(self, block: Block) -> Program:
+    def _experts(self, block: TransformerBlock) -> Program:
         job, mesh, experts = self.job, self.mesh, block.layer.experts
         if not experts:
             return ()
@@ -127,8 +124,11 @@ class Lowering:
         work = mesh.work("experts", "matmul", self.costs.experts(block))
         if job.is_replicated:
             return routing + work
-        size = BF16 * job.tokens * experts.per_token * ceil_div(job.model.hidden, job.layout.tensor_transpose)
-        each = experts.count // job.layout.expert
+        size = BF16 * job.tokens * ceil_div(job.model.hidden, job.layout.tensor_transpose)
+        if job.settings.dispatch == "ring":
+            dispatch, combine = mesh.round_experts_and_back(size * job.layout.expert, "expert")
+            return dispatch + routing + work + combine
+        size, each = size * experts.per_token, experts.count // job.layout.expert
         sent = [
             round(size * sum(block.shares[start : start + each])) for start in range(0, experts.count, each)
         ]

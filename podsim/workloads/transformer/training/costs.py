@@ -10,8 +10,6 @@ from podsim.chip import Chip, Cost, Matmul, number_format
 from podsim.chip.cost import roofline
 from podsim.chip.kernels import sustained_share
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import Multiply
 from podsim.workloads.transformer.kernels import (
     BF16,
     attention_kernel,
@@ -21,7 +19,9 @@ from podsim.workloads.transformer.kernels import (
     streaming,
     total,
 )
-from podsim.workloads.transformer.model_step import Block
+from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import Multiply
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.job import TrainingJob
 
@@ -71,7 +71,7 @@ class TrainingCosts:
             self.device, layer.attention, job.sequences, job.queries, length, way.backward
         )
 
-    def experts(self, block: Block, way: Pass) -> list[Cost]:
+    def experts(self, block: TransformerBlock, way: Pass) -> list[Cost]:
         """For each place on the expert axis. With a capacity, the groups are equal and as fast as one."""
         job, dtype = self.job, self.job.settings.dtype
         shapes, routed = _shapes(job.local(block.layer).expert_multiplies, way), job.routed(block)
@@ -83,7 +83,7 @@ class TrainingCosts:
             costs[place] = _multiplies(self.device, rows, shapes, dtype, efficiency, way.backward)
         return [costs[place] for place in routed]
 
-    def routing(self, block: Block, way: Pass) -> Cost:
+    def routing(self, block: TransformerBlock, way: Pass) -> Cost:
         """Bringing tokens into the order of their experts and back, and the experts' activation."""
         job, layer = self.job, self.job.local(block.layer)
         assert layer.experts
@@ -91,7 +91,7 @@ class TrainingCosts:
         values, passes = len(layer.expert_multiplies) * layer.experts.each.width, 2 if way.backward else 1
         activation = streaming(self.device, BF16 * rows * values * passes)
         if not job.settings.capacity_factor:
-            return sorting(self.device, rows, stream) * passes + activation
+            return sorting(self.device, rows + job.ring_tokens, stream) * passes + activation
         # As in GShard, a multiply by a one-hot matrix fills a sequence's slots, and another empties them.
         # The second matrix holds the router's weights, so it has a gradient too.
         times = 3 if way.backward else 1 if way.again else 2

@@ -1,23 +1,23 @@
 """One microbatch's pass through a layer, the embedding or the head, with the transfers that it needs."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from podsim.chip import Cost
 from podsim.chip.tiles import ceil_div
 from podsim.program import Program, Repeat, together
-from podsim.workloads.transformer.architecture import Layer
-from podsim.workloads.transformer.attention import LinearAttention
 from podsim.workloads.transformer.kernels import BF16, streaming
 from podsim.workloads.transformer.mesh import Mesh
-from podsim.workloads.transformer.model_step import Block
-from podsim.workloads.transformer.rounds import Round
+from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
+from podsim.workloads.transformer.models.attention import LinearAttention
+from podsim.workloads.transformer.rounds import LayerRound
 from podsim.workloads.transformer.training.activations import MLP
 from podsim.workloads.transformer.training.costs import BACKWARD, FORWARD, Pass, TrainingCosts
 from podsim.workloads.transformer.training.job import EXPERTS_OVER, SHARED_OVER, TrainingJob
 
-Part = Block | Literal["embedding", "head"]
+Part = TransformerBlock | Literal["embedding", "head"]
 
 
 @dataclass(frozen=True)
@@ -29,39 +29,45 @@ class Passes:
     def costs(self) -> TrainingCosts:
         return TrainingCosts(self.mesh.context.chip.device, self.job)
 
-    def forward(self, part: Part, with_sums: bool) -> Round:
+    def forward(self, part: Part, with_sums: bool) -> LayerRound:
         """The head goes both ways at once. `with_sums` adds up gradients along the data axis too."""
         job, mesh = self.job, self.mesh
         if part == "embedding":
             gathers = self._gathers(part, job.split(job.model.embedding_parameters), size=BF16)
-            return Round(gathers, mesh.work("forward embedding", "elementwise", self.costs.embedding()))
+            return LayerRound(gathers, mesh.work("forward embedding", "elementwise", self.costs.embedding()))
         if part == "head":
             table = job.split(job.model.head_parameters)
             body = self._summed("head and loss", [self.costs.head()], job.tokens, FORWARD, "down")
             is_embedding = job.model.tied and job.layout.pipeline == 1
             reductions = () if is_embedding else self._reductions(part, table, with_sums=with_sums)
-            return Round(self._gathers(part, table, size=BF16), body, reductions)
-        weights = job.weights(part.layer)
-        body = self._copying(part.layer, job.gathered_bytes) + self._layer(part, FORWARD)
-        return Round(self._gathers("layer", *weights, size=job.gathered_bytes), body, (), self._offload(part))
+            return LayerRound(self._gathers(part, table, size=BF16), body, reductions)
+        weights, body = job.weights(part.layer), self._there(part)
+        return LayerRound(
+            self._gathers("layer", *weights, size=job.gathered_bytes), body, (), self._offload(part)
+        )
 
-    def backward(self, part: Part, with_sums: bool) -> Round:
+    def backward(self, part: Part, with_sums: bool) -> LayerRound:
         job = self.job
-        if not isinstance(part, Block):
+        if not isinstance(part, TransformerBlock):
             body = self.mesh.work("backward embedding", "elementwise", self.costs.embedding())
             table = job.split(job.model.embedding_parameters)
-            return Round(body=body, reductions=self._reductions(part, table, with_sums=with_sums))
+            return LayerRound(body=body, reductions=self._reductions(part, table, with_sums=with_sums))
         weights = job.weights(part.layer)
-        return Round(
+        return LayerRound(
             self._gathers("layer", *weights, size=job.gathered_bytes),
-            self._copying(part.layer, job.gathered_bytes + BF16)
-            + self._layer(part, Pass.recompute(job))
-            + self._layer(part, BACKWARD),
+            self._back(part),
             self._reductions("layer", *weights, with_sums=with_sums),
             self._offload(part, back=True),
         )
 
-    def _layer(self, block: Block, way: Pass) -> Program:
+    def _there(self, block: TransformerBlock) -> Program:
+        return self._copying(block.layer, self.job.gathered_bytes) + self._layer(block, FORWARD)
+
+    def _back(self, block: TransformerBlock) -> Program:
+        copying = self._copying(block.layer, self.job.gathered_bytes + BF16)
+        return copying + self._layer(block, Pass.recompute(self.job)) + self._layer(block, BACKWARD)
+
+    def _layer(self, block: TransformerBlock, way: Pass) -> Program:
         experts, way = self._experts(block, way), way.in_dense_parts(block.layer)
         job, mesh, costs, layer = self.job, self.mesh, self.costs, self.job.local(block.layer)
         projections, mlp = (costs.dense(each, way) for each in (layer.projections, layer.dense_multiplies))
@@ -97,19 +103,29 @@ class Passes:
         scatter = mesh.collective("reduce_scatter", own * places, ["context"], f"{name}: their gradients")
         return (() if "attention" in job.recomputed else gather) + work + scatter
 
-    def _experts(self, block: Block, way: Pass) -> Program:
-        """Tokens go to their experts and come back. Their gradients take the same two trips."""
+    def _experts(self, block: TransformerBlock, way: Pass) -> Program:
+        """Tokens go to their experts and come back. Their gradients take the same two trips.
+
+        Each chunk is computed beside the next one's trip there and the last one's trip back.
+        """
         job, mesh = self.job, self.mesh
         if not (block.layer.experts and way.made & set(MLP)):
             return ()
-        rows = list(map(sum, job.routed(block)))
-        sent = [count * BF16 * job.split(job.model.hidden) for count in rows]
-        dispatch, combine = mesh.to_experts_and_back(sent, way.name)
+        rows, size = list(map(sum, job.routed(block))), BF16 * job.split(job.model.hidden)
+        if job.ring_tokens:
+            dispatch, combine = mesh.round_experts_and_back(job.ring_tokens * size, way.name)
+        else:
+            dispatch, combine = mesh.to_experts_and_back([count * size for count in rows], way.name)
+        combine = combine if "down" in way.made else ()
         routing = mesh.work(f"{way.name} routing", "elementwise", self.costs.routing(block, way))
         costs = self.costs.experts(block, way)
-        return (
-            routing + dispatch + self._summed(f"{way.name} experts", costs, sum(rows), way, "down", combine)
-        )
+        multiplies = partial(self._summed, f"{way.name} experts", costs, sum(rows), way, "down")
+        program = routing + dispatch
+        returning: Program = ()
+        for _ in range(job.settings.expert_chunks - 1):
+            program += together(routing + multiplies(), dispatch, returning)
+            returning = combine
+        return program + together(multiplies(combine), returning)
 
     def _summed(
         self, name: str, costs: list[Cost], rows: int, way: Pass, last: str, onward: Program = ()
@@ -122,7 +138,6 @@ class Passes:
             return ()
         gather = mesh.collective("all_gather", size, ["tensor"], f"{name}: input")
         scatter = mesh.collective("reduce_scatter", size * (last in way.made), ["tensor"], f"{name}: output")
-        onward = onward if last in way.made else ()
         overlaps = self.job.settings.collective_matmul
         if way.backward and (onward or (scatter and not overlaps)):
             # Nothing in the layer waits for the weights' gradients, which are half the work.
@@ -149,5 +164,5 @@ class Passes:
             + reduce("all_reduce", BF16 * own if with_sums else 0, ["data"], f"{name} gradient sums")
         )
 
-    def _offload(self, block: Block, back: bool = False) -> Program:
+    def _offload(self, block: TransformerBlock, back: bool = False) -> Program:
         return self.mesh.offload(self.job.activation_bytes(self.job.offloaded, block), back)

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from podsim.chip import Dtype
 from podsim.inputs.extensible import key_of
 from podsim.inputs.schema import Count, Number, Word, plain_word
 from podsim.workloads.transformer.model_step import Length, ModelStep
 from podsim.workloads.transformer.training.activations import OFFLOADING_POLICIES, activations
 from podsim.workloads.transformer.training.schedule import MAX_MICROBATCHES, Order
+
+MAX_EXPERT_CHUNKS = 64  # Each is simulated. Real runs have 2 to 8.
 
 
 def _offloaded(value: Any) -> tuple[str, ...]:
@@ -27,7 +28,6 @@ class TrainingSettings(ModelStep):
     sequence_length: Length
     remat: Kept = ()
     offload: Offloaded = ()
-    dtype: Dtype = "bf16"
     weight_dtype: Annotated[Literal["fp32", "bf16"], Word] = "fp32"
     optimizer: Annotated[Literal["adam", "sgd"], Word] = "adam"
     microbatches: Annotated[Count, Field(le=MAX_MICROBATCHES)] | None = None
@@ -35,7 +35,13 @@ class TrainingSettings(ModelStep):
     virtual_stages: Annotated[Count, Field(ge=2)] | None = None
     context_attention: Annotated[Literal["gathered", "ring"], Word] | None = None
     capacity_factor: Annotated[Number, Field(gt=0, le=4096)] | None = None
+    dispatch: Annotated[Literal["all_to_all", "ring"], Word] | None = None
+    expert_chunks: Annotated[Count, Field(le=MAX_EXPERT_CHUNKS)] = 1
     vocab_tiles: Length = 1
+
+    @property
+    def queries(self) -> int:
+        return self.sequence_length
 
     @classmethod
     def expand(cls, data: Any) -> Any:
