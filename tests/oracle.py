@@ -29,15 +29,22 @@ def routes(shape, wrap, source, target):
     return list(dict.fromkeys(found))
 
 
-def fair_rates(flows, links, capacity, count):
-    """Fill the fullest link, freeze its flows, and go on. Entry i says that `flows[i]` crosses `links[i]`."""
-    rates, spare = np.zeros(count), capacity.copy()
-    while len(flows):
-        levels = spare[links] / np.bincount(links)[links]
-        rates[flows[levels <= levels.min() * (1 + 1e-12)]] = levels.min()
-        frozen = rates[flows] > 0
-        spare -= np.bincount(links[frozen], rates[flows[frozen]], len(spare))
-        flows, links = flows[~frozen], links[~frozen]
+def fair_rates(all_flows, all_links, capacity, priorities, weights):
+    """Fill the fullest link, freeze its flows, and go on, for each priority from the highest.
+
+    Entry i says that `all_flows[i]` crosses `all_links[i]`.
+    """
+    rates, spare = np.zeros(len(weights)), capacity.copy()
+    for priority in sorted(set(priorities), reverse=True):
+        flows, links = (each[priorities[all_flows] == priority] for each in (all_flows, all_links))
+        while len(flows):
+            levels = spare[links] / np.bincount(links, weights[flows])[links]
+            is_full = np.zeros(len(rates), bool)
+            is_full[flows[levels <= levels.min() * (1 + 1e-12)]] = True
+            rates[is_full], frozen = levels.min() * weights[is_full], is_full[flows]
+            spare -= np.bincount(links[frozen], rates[flows[frozen]], len(spare))
+            spare[spare < 1e-11 * BANDWIDTH] = 0
+            flows, links = flows[~frozen], links[~frozen]
     return rates
 
 
@@ -56,6 +63,8 @@ class Oracle:
     starts: dict
     speeds: dict = field(default_factory=dict)
     """Each slow cable's share of the bandwidth."""
+    services: dict = field(default_factory=dict)
+    """The priority and the weight of some transfers."""
 
     def run(self):
         """Set `ends[transfer, chip]`, and `sent`: each time, with each link's bytes by then."""
@@ -91,8 +100,11 @@ class Oracle:
         flows = np.repeat(np.arange(len(self.flows)), [len(flow["links"]) for flow in self.flows])
         links = np.array([link for flow in self.flows for link in flow["links"]])
         capacity = BANDWIDTH * np.array([self.speeds.get(tuple(sorted(link)), 1.0) for link in self.number])
-        rates = fair_rates(flows, links, capacity, len(self.flows))
-        step = min(step, *(flow["left"] / rate for flow, rate in zip(self.flows, rates, strict=True)))
+        services = [self.services.get(flow["piece"]["transfer"], (0, 1)) for flow in self.flows]
+        rates = fair_rates(flows, links, capacity, *np.array(services, float).T)
+        step = min(
+            [step, *(flow["left"] / rate for flow, rate in zip(self.flows, rates, strict=True) if rate)]
+        )
         self.now += step
         moved = dict(zip(self.number, np.bincount(links, rates[flows] * step), strict=False))
         self.sent.append((self.now, self.sent[-1][1] + Counter(moved)))

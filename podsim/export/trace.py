@@ -34,7 +34,7 @@ _THREADS = {
     "offload": "PCIe out",
     "reload": "PCIe in",
 }
-_ARGUMENTS = ("size_bytes", "over", "algorithm", "binds")
+_ARGUMENTS = ("size_bytes", "over", "algorithm", "binds", "priority", "weight")
 _LANES = 10_000  # Thread numbers set aside for each unit.
 _POD = 1  # The process of the whole pod. Those of the chips follow it.
 

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from podsim.arrays import Floats, Ints
 from podsim.fabric.usage import Usage
+from podsim.inputs.errors import InputError
 from podsim.inputs.registry import Registry, subclass_of
 from podsim.inputs.schema import Model
 from podsim.network import Loads
@@ -87,6 +88,14 @@ class LinkModel(Model):
 
     has_packets: ClassVar[bool] = False
     """Whether it can carry a `Stream`, and route adaptively."""
+
+    has_priorities: ClassVar[bool] = False
+    """Whether it honours `Traffic.service`."""
+
+    def check_service(self, traffic: Traffic) -> None:
+        """Refuse a priority or a weight that it would not honour."""
+        if not self.has_priorities:
+            raise InputError("this link model has no priorities or weights; remove them, or use `flow`")
 
     def check_size(self, link_bytes: Iterable[int]) -> None:
         """Refuse a run that is too large. For each transfer, this yields its bytes summed over the links."""

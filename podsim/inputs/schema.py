@@ -69,6 +69,7 @@ def beside_document(path: Path, info: ValidationInfo) -> Path:
     return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's own fails on an unknown user)
 
 
+Integer = Annotated[int, Field(strict=True), BeforeValidator(_whole)]
 Whole = Annotated[int, Field(strict=True, ge=0, lt=2**63), BeforeValidator(_whole)]
 Count = Annotated[int, Field(strict=True, ge=1, lt=2**63), BeforeValidator(_whole)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]

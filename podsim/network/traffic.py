@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from podsim.arrays import Floats, Ints
 from podsim.network.routing import Routes
 from podsim.network.symmetry import Symmetry
+from podsim.service import ORDINARY, Service
 
 MOST_HBM_PASSES = (1, 3)
 """Sending a piece reads it. Adding one that has arrived reads it and the chip's data, and writes the sum."""
@@ -100,6 +101,8 @@ class Traffic:
     """
     hubs: Hubs | None = None
     """The messages of a dense exchange, for a link model with a `dense_tolerance`."""
+    service: Service = ORDINARY
+    """It is the default, unless the link model `has_priorities`."""
 
     @classmethod
     def without_pieces(cls, chips: Ints, stream: Stream | None = None, hubs: Hubs | None = None) -> Self:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from podsim.arrays import Floats, Ints
 from podsim.inputs.errors import Key
+from podsim.service import ORDINARY, Service
 
 Unit = Literal["tensorcore", "sparsecore", "host", "cpu", "offload", "reload"]
 """Each does one piece of work at a time. A host is shared by its chips, and a CPU thread serves just one.
@@ -64,6 +65,7 @@ class Transfer(Operation):
     """Where the scenario asks for it, for errors that show only once it is routed."""
     time_scale: float = 1.0
     """It takes this many times as long as its bytes would, so that a replay can match a measurement."""
+    service: Service = ORDINARY
 
     @property
     def is_empty(self) -> bool:

@@ -23,6 +23,8 @@ _OPERATION_KEYS = (
     "over",
     "algorithm",
     "size_bytes",
+    "priority",
+    "weight",
     "runs",
     "chip_time_s",
     "skew_s",

@@ -1,7 +1,7 @@
 """Binding a program to a network: each operation's routed traffic, found once and kept."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Traffic, hbm_traffic
 from podsim.program import Operation, Transfer, Visit, Work
 from podsim.program.transfers import Injection
+from podsim.service import ORDINARY
 from podsim.simulation.folding import find_folding
 from podsim.simulation.hbm import HbmContention
 
@@ -69,14 +70,14 @@ class Binding:
 
     def _transfer(self, transfer: Transfer) -> RoutedTransfer | None:
         pattern = self.patterns.of(transfer)
-        key = pattern, transfer.time_scale
+        key = pattern, transfer.time_scale, transfer.service
         if pattern and key not in self._traffic:
             if isinstance(transfer, Injection) and not self.model.has_packets:
                 raise InputError("synthetic traffic needs packets; add `link_model: packet`", *transfer.place)
             if not self._knows_program:
                 self._check_size([(transfer, 1)])
             with at(*transfer.place):
-                self._traffic[key] = self._route(pattern, transfer.time_scale)
+                self._traffic[key] = self._route(pattern, transfer)
         return self._traffic[key] if pattern else None
 
     def _check_size(self, runs_of: Iterable[tuple[Operation, int]]) -> None:
@@ -92,13 +93,16 @@ class Binding:
         # A model with no limit never asks, so nothing is counted for it.
         self.model.check_size(link_bytes())
 
-    def _route(self, pattern: Pattern, time_scale: float) -> RoutedTransfer | None:
+    def _route(self, pattern: Pattern, transfer: Transfer) -> RoutedTransfer | None:
         from podsim.cost.survey import survey
 
         traffic = routed(pattern, self.symmetry, self.folding, bool(self.model.dense_tolerance))
         if not traffic:
             return None
-        traffic = traffic if time_scale == 1 else traffic.scaled(time_scale)
+        traffic = traffic if transfer.time_scale == 1 else traffic.scaled(transfer.time_scale)
+        if transfer.service != ORDINARY:
+            traffic = replace(traffic, service=transfer.service)
+            self.model.check_service(traffic)
         return RoutedTransfer(
             traffic, self.symmetry.chips[traffic.chips].tolist(), survey(traffic, self.symmetry)
         )

@@ -1,4 +1,7 @@
-"""Sends and permutes that leave a chip by the same link go one after another, in the order of issue."""
+"""Sends and permutes that leave a chip by the same link go one after another, in the order of issue.
+
+Each class of service has a queue of its own.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podsim.program import Permutation, Transfer
+from podsim.service import Service
 from podsim.simulation.binding import RoutedTransfer
 from podsim.simulation.events import Signal
 from podsim.simulation.links import Links, Twins
@@ -33,8 +37,8 @@ class Departures:
         self.in_order = bool(chip and chip.ici and chip.ici.in_order)
         self.overlapping = {op for op, _, overlaps in binding.visits if overlaps} if binding.visits else None
         self.parts: dict[RoutedTransfer, _Parts] = {}
-        self.latest: dict[int, Signal] = {}
-        """For each link, the event that marks when the last message issued to it has left."""
+        self.latest: dict[tuple[int, Service], Signal] = {}
+        """For each queue, the event that marks when the last message issued to it has left."""
 
     def queues(self, transfer: Transfer) -> bool:
         """Whether it may stand behind another. A collective has an order of its own."""
@@ -49,8 +53,8 @@ class Departures:
         start = partial(self.links.join, entry, apart, time=time, twins=twins)
         member = routed.member_of[rank]
         sender = twins.get(member, member)
-        own = ports.get(sender, [])
-        ahead = [self.latest[link] for link in own if link in self.latest]
+        own = [(link, routed.traffic.service) for link in ports.get(sender, [])]
+        ahead = [self.latest[queue] for queue in own if queue in self.latest]
         left = self._after(ahead, partial(start, sender))
         self.latest |= dict.fromkeys(own, left)
         return left if sender == member else self._after([left, start(member)])

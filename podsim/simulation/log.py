@@ -123,6 +123,7 @@ class Log:
         detail, pattern = {"size_bytes": op.size} | op.describe(), self.binding.patterns.of(op)
         if pattern and pattern.algorithm:
             detail["algorithm"] = pattern.algorithm
+        detail |= op.service.describe()
         return record(
             LINKS, detail=detail | dict(op.detail), **(self._traffic(op, pattern) if pattern else {})
         )

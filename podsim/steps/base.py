@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -11,9 +12,10 @@ from podsim.arrays import Ints
 from podsim.clock import check_span
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.registry import Registry, subclass_of
-from podsim.inputs.schema import Model, Whole
+from podsim.inputs.schema import Integer, Model, Number, Whole
 from podsim.network import Topology
-from podsim.program import Program, Work
+from podsim.program import Program, Transfer, Work, walk
+from podsim.service import MOST_PRIORITY, MOST_WEIGHT, Service
 from podsim.steps.checks import checked_program
 from podsim.steps.context import Context
 from podsim.steps.devices import timed
@@ -58,6 +60,16 @@ class BaseStep(Model):
 
     name: Name | None = None
     chips: Chips | None = None
+    priority: Annotated[Integer, Field(ge=-MOST_PRIORITY, le=MOST_PRIORITY)] | None = Field(
+        None,
+        description="Links serve the step's messages before any of a lower priority. "
+        "The default is that of the enclosing step, or 0.",
+    )
+    weight: Annotated[Number, Field(ge=1 / MOST_WEIGHT, le=MOST_WEIGHT)] | None = Field(
+        None,
+        description="Each of the step's messages gets this many shares of a link, among messages of the same "
+        "priority. The default is that of the enclosing step, or 1.",
+    )
 
     def lower(self, context: Context, name: str) -> Program:
         """The operations of this step. `context.chips` holds its chips, and `name` is its name or kind."""
@@ -67,7 +79,13 @@ class BaseStep(Model):
         if self.chips is not None:
             with at("chips"):
                 context = context.limited_to(ranks_of(self.chips, context.topology))
+        service = {key: value for key in Service._fields if (value := getattr(self, key)) is not None}
+        if service:
+            context = replace(context, service=context.service._replace(**service))
         program = tuple(map(timed, checked_program(self.lower(context, self.name or kind))))
+        if service and not any(isinstance(op, Transfer) for op, *_ in walk(program)):
+            key = next(iter(service))
+            raise InputError(f"`{key}` is for messages on links, and this step sends none; remove it", key)
         for node in program:
             if isinstance(node, Work):
                 if not (least := np.min(node.seconds)) >= 0:

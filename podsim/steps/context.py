@@ -17,6 +17,7 @@ from podsim.network.placement import Placement
 from podsim.network.ranks import check_distinct, show_ranks
 from podsim.program import Barrier, Collective, Exchange, Groups, Matrix, Permutation, Transfer, Work
 from podsim.program.transfers import even_shares
+from podsim.service import ORDINARY, Service
 from podsim.steps.checks import checked_pairs, checked_size, checked_sizes
 from podsim.steps.devices import ChipGroups, WithinChips, merged_messages
 
@@ -42,6 +43,8 @@ class Context:
     place: tuple[Key, ...] = ()
     """Where the step is in the scenario."""
     known: dict[Hashable, Any] = field(default_factory=dict)
+    service: Service = ORDINARY
+    """The priority and the weight of the step's transfers."""
 
     @property
     def topology(self) -> Topology:
@@ -197,11 +200,10 @@ class Context:
         self, make: type[Transfer], name: str, kind: str, size: int, chips: Ints, **fields: Any
     ) -> Transfer:
         ranks = None if chips.size == self.topology.chips else chips.ravel()
-        transfer = make(
-            name=name, kind=kind, size=checked_size(size), chips=ranks, place=self.place, **fields
-        )
+        fields |= {"place": self.place, "service": self.service}
+        transfer = make(name=name, kind=kind, size=checked_size(size), chips=ranks, **fields)
         if self.match_equal and not transfer.is_empty:
-            return self._once((name, kind, transfer.key), lambda: transfer)
+            return self._once((name, kind, transfer.key, self.service), lambda: transfer)
         return transfer
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -47,6 +47,7 @@ class Synthetic(BaseStep):
             kind="traffic",
             chips=context.chips,
             place=context.place,
+            service=context.service,
             detail={"pattern": self.pattern},
             ranks=ranks,
             targets=targets,

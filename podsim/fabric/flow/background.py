@@ -9,18 +9,27 @@ import numpy as np
 
 from podsim.arrays import NONE
 from podsim.clock import TICKS
-from podsim.compiled import Row, hot
+from podsim.compiled import hot
 from podsim.fabric import calendar
 from podsim.fabric.flow.tables import STEP_TIMER, Tables
 
 
 @hot
-def level(resource: Row, background: Row) -> float:
+def level(tables: Tables, index: int, priority: int) -> float:
     """The rate at which the rising flows would fill a resource, if the exchanges' messages shared it too."""
-    room = resource.spare - background.rate
-    shared = (room + background.messages * background.each) / (resource.weight + background.messages)
+    resource, messages, each, is_held = tables.resources[index], 0.0, 0.0, False
+    room = resource.spare - tables.backgrounds[index].repaying * (priority <= tables.state[0].debt_priority)
+    for number in range(len(tables.tiers)):
+        tier = tables.tiers[number, index]
+        if tier.priority > priority and tier.is_held:
+            return 0.0
+        if tier.priority >= priority:
+            room -= tier.rate
+        if tier.priority == priority and tier.rate:
+            messages, each, is_held = tier.messages, tier.each, tier.is_held
+    shared = (room + messages * each) / (resource.weight + messages)
     # Messages that are held elsewhere give way to a flow, but do not speed up with it.
-    return float(max(0.0, shared if background.is_held else max(shared, room / resource.weight)))
+    return float(max(0.0, shared if is_held else max(shared, room / resource.weight)))
 
 
 @hot

@@ -63,6 +63,11 @@ class FlowFabric(StagedFabric):
         run = super().open(traffic, least_time)
         if traffic.hubs:
             self.stepper.open(self.tables, traffic, self.rows[run], least_time)
+            if more := len(self.stepper.tiers) - len(self.tables.tiers):
+                added = np.zeros((more, len(self.tables.resources)), tables.TIER)
+                self.tables = self.tables._replace(
+                    tiers=np.concatenate([self.tables.tiers, added], dtype=tables.TIER)
+                )
         return run
 
     def write(self, traffic: Traffic) -> Rows:
@@ -97,6 +102,7 @@ class FlowFabric(StagedFabric):
 def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables:
     state = np.zeros(1, tables.STATE)
     state["grain"], state["links"], state["step_start"] = grain, links, NONE
+    state["top_priority"] = tables.NO_PRIORITY
     resources = np.zeros(len(capacities), tables.RESOURCE)
     resources["level"], resources["full_since"] = np.inf, NONE
     resources["capacity"] = resources["spare"] = resources["recorded_spare"] = (
@@ -107,6 +113,7 @@ def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables
         calendar=Calendar.empty(),
         resources=resources,
         backgrounds=np.zeros(len(resources), tables.BACKGROUND),
+        tiers=np.zeros((0, len(resources)), tables.TIER),
         heap=np.empty(len(resources), tables.HEAP),
         changes=np.empty(2 * links + CHANGES_A_BATCH, CHANGE),
         touched=np.zeros(len(resources) + 1, np.uint32),

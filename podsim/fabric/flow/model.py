@@ -13,7 +13,7 @@ from podsim.network.symmetry import Symmetry
 class Flow(LinkModel):
     """`tolerance` is about how far out a chip's end may be in a dense all-to-all. With 0, all is exact."""
 
-    allows_shortcuts = True
+    allows_shortcuts = has_priorities = True
     tolerance: Annotated[Number, Field(ge=0, le=0.25)] = 0.04
 
     @property

@@ -24,11 +24,15 @@ class Packed(NamedTuple):
     """For each hop of each route."""
     sprayed_over: Ints
     """How many routes each connection's one flow stands for. Empty unless it is sprayed."""
+    priority: int
+    weight: float
 
     @classmethod
     def of(cls, traffic: Traffic, shares_hbm: bool) -> Self:
         passes, hops = traffic.hbm_passes if shares_hbm else (0, 0), len(traffic.connections.routes.links)
-        return cls(Staged.of(traffic), passes, np.ones(hops), np.empty(0, np.int64))
+        priority, weight = traffic.service
+        weight = float(np.float32(round(weight * WEIGHT_PARTS) / WEIGHT_PARTS))
+        return cls(Staged.of(traffic), passes, np.ones(hops), np.empty(0, np.int64), priority, weight)
 
     def sprayed(self) -> Self:
         """With each connection as one flow, which puts a share of its rate on every link of its routes."""
@@ -65,21 +69,23 @@ def write(tables: Tables, traffic: Packed, at: Rows) -> None:
 def _write_flows(tables: Tables, traffic: Packed, at: Rows, first_timer: int) -> None:
     sources, targets, routes, rates, latencies = traffic.staged.connections
     state, use = tables.state[0], at.uses
+    state.top_priority = max(state.top_priority, traffic.priority)
     for number in range(len(sources)):
         ends = sources[number], targets[number]
         for route in range(routes.first[number], routes.first[number] + routes.counts[number]):
             flow = tables.flows[at.flows + route]
             flow.connection = at.connections + number
-            flow.limit = max(1.0, np.floor(rates[route] / state.grain)) * state.grain
+            flow.priority, flow.weight = traffic.priority, traffic.weight
+            flow.limit = max(1.0, np.floor(rates[route] / traffic.weight / state.grain)) * state.grain
             flow.routes = traffic.sprayed_over[number] if len(traffic.sprayed_over) else 1
             flow.latency, flow.first_use = latencies[route], use
             flow.timer = new_timer(tables, first_timer + route, SENT, at.flows + route)
             for hop in range(routes.starts[route], routes.starts[route + 1]):
-                use = _write_use(tables, use, routes.links[hop], traffic.weights[hop])
+                use = _write_use(tables, use, routes.links[hop], traffic.weights[hop] * traffic.weight)
             for end in range(2):
                 if traffic.hbm_passes[end]:
                     hbm = state.links + traffic.staged.chips[ends[end]]
-                    use = _write_use(tables, use, hbm, traffic.hbm_passes[end])
+                    use = _write_use(tables, use, hbm, traffic.hbm_passes[end] * traffic.weight)
             flow.end_use = use
             flow.narrowest = _narrowest(tables, flow)
 

@@ -39,7 +39,7 @@ def start_piece(tables: Tables, connection: Row, cause: int) -> None:
     for index in range(connection.first_flow, connection.end_flow):
         flow = tables.flows[index]
         parts = connection.unsent * flow.routes  # Each route carries whole bytes.
-        flow.left = size if parts == 1 else np.ceil(size / parts) * flow.routes
+        flow.left = (size if parts == 1 else np.ceil(size / parts) * flow.routes) / np.float64(flow.weight)
         flow.sending = True
         flow.since = flow.held_since = calendar.now(tables.calendar)
         tables.trails[flow.timer] = tables.trails[cause]

@@ -4,6 +4,9 @@ The rates of those flows rise together from 0. When a resource is full, its flow
 rest rise on. All other flows keep their rates, unless one is above the level of a resource that filled up.
 It then rises too, and the search starts again.
 
+The flows of each priority rise in turn, highest first, into what the others have left. A resource that is
+full leaves nothing to lower priorities.
+
 Every step acts on a whole set at once, and every sum is exact. So the result does not depend on how flows
 are numbered, and chips that are alike stay alike to the last bit.
 """
@@ -15,10 +18,10 @@ from podsim.clock import TICKS
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
 from podsim.fabric.flow import background, heap, trails
-from podsim.fabric.flow.tables import Tables
+from podsim.fabric.flow.tables import NO_PRIORITY, Tables
 from podsim.fabric.stages.tables import listed, push
 
-RISING = -1.0
+RISING, WAITING = -1.0, -2.0  # A flow waits while those of a higher priority rise.
 LONGEST = 2.0**62  # Past the limit on simulated time, and well short of an overflow.
 UNSPENT = 1e-6  # The share of a full link that rounding rates down may leave.
 ROUNDING = 1e-3  # The share of a tick that is put down to floating-point error.
@@ -101,7 +104,10 @@ def _ticks_left(tables: Tables, flow: Row) -> int:
 
 @hot
 def schedule_end(tables: Tables, flow: Row) -> None:
-    calendar.schedule(tables.calendar, flow.timer, flow.since + _ticks_left(tables, flow))
+    if flow.rate or not flow.left:
+        calendar.schedule(tables.calendar, flow.timer, flow.since + _ticks_left(tables, flow))
+    else:
+        calendar.cancel(tables.calendar, flow.timer)
 
 
 @hot
@@ -153,10 +159,22 @@ def _taken(tables: Tables, use: Row, rate: float) -> float:
 @hot
 def _release(tables: Tables, flow: Row, rate: float) -> None:
     """Take `rate` back from a flow, and let it rise from 0."""
-    flow.share = RISING
+    rises = flow.priority == tables.state[0].top_priority
+    flow.share = RISING if rises else WAITING
     for use in tables.uses[flow.first_use : flow.end_use]:
         resource = _touch(tables, use.resource)
         resource.spare += _taken(tables, use, rate)
+        if rises:
+            resource.weight += use.weight
+            resource.wanted += _taken(tables, use, flow.limit)
+
+
+@hot
+def _admit(tables: Tables, flow: Row) -> None:
+    """Let a flow that has waited rise."""
+    flow.share = RISING
+    for use in tables.uses[flow.first_use : flow.end_use]:
+        resource = tables.resources[use.resource]
         resource.weight += use.weight
         resource.wanted += _taken(tables, use, flow.limit)
 
@@ -176,37 +194,55 @@ def _freeze(tables: Tables, flow: Row, rate: float, holder: int) -> None:
 def _reconsider_held(tables: Tables, resource: Row) -> None:
     if resource.level < np.inf:
         for user in tables.users[resource.first : resource.first + resource.count]:
-            if resource.level <= tables.flows[user.flow].rate < tables.flows[user.flow].limit:
+            flow = tables.flows[user.flow]
+            is_level = flow.priority == resource.priority and resource.level <= flow.rate
+            if (is_level or flow.priority < resource.priority) and flow.rate < flow.limit:
                 reconsider(tables, user.flow)
 
 
 @hot
 def _fill(tables: Tables) -> None:
     """Give each rising flow its share. Other flows that must give way are added to `rising`."""
-    rising = listed(tables.rising)
+    rising, priority = listed(tables.rising), int(tables.state[0].top_priority)
     for index in listed(tables.touched):
         tables.resources[index].level = np.inf
-        _enqueue(tables, index)
-    while tables.state[0].heap_size:
-        level = _pop_fullest(tables)
-        if _freeze_limited(tables, level):
-            for index in listed(tables.tied):
-                _enqueue(tables, index)
-        else:
-            for index in listed(tables.tied):
-                _saturate(tables, index, level)
-    for index in rising:
-        flow = tables.flows[index]
-        if flow.share == RISING:
-            _freeze(tables, flow, flow.limit, NONE)
+    while True:
+        _rise(tables, priority)
+        priority = NO_PRIORITY
+        for index in rising:
+            flow = tables.flows[index]
+            if flow.share == RISING:
+                _freeze(tables, flow, flow.limit, NONE)
+            elif flow.share == WAITING:
+                priority = max(priority, int(flow.priority))
+        if priority == NO_PRIORITY:
+            return
+        for index in rising:
+            if tables.flows[index].share == WAITING and tables.flows[index].priority == priority:
+                _admit(tables, tables.flows[index])
 
 
 @hot
-def _level(tables: Tables, index: int) -> float:
+def _rise(tables: Tables, priority: int) -> None:
+    """Freeze those of the rising flows that a resource holds back. They all have this priority."""
+    for index in listed(tables.touched):
+        _enqueue(tables, index, priority)
+    while tables.state[0].heap_size:
+        level = _pop_fullest(tables, priority)
+        if _freeze_limited(tables, level):
+            for index in listed(tables.tied):
+                _enqueue(tables, index, priority)
+        else:
+            for index in listed(tables.tied):
+                _saturate(tables, index, level, priority)
+
+
+@hot
+def _level(tables: Tables, index: int, priority: int) -> float:
     """The rate at which the rising flows would fill a resource, or infinity if their limits come first."""
     resource, grain = tables.resources[index], tables.state[0].grain
     if resource.weight and resource.has_background:
-        level = background.level(resource, tables.backgrounds[index])
+        level = background.level(tables, index, priority)
     elif resource.weight and resource.wanted > resource.spare:
         level = resource.spare / resource.weight
     else:
@@ -215,14 +251,14 @@ def _level(tables: Tables, index: int) -> float:
 
 
 @hot
-def _enqueue(tables: Tables, index: int) -> None:
-    level = _level(tables, index)
+def _enqueue(tables: Tables, index: int, priority: int) -> None:
+    level = _level(tables, index, priority)
     if level < np.inf:
         heap.add(tables, level, index)
 
 
 @hot
-def _pop_fullest(tables: Tables) -> float:
+def _pop_fullest(tables: Tables, priority: int) -> float:
     """List in `tied` the resources that fill first, and return their level.
 
     Levels only rise as flows freeze, so the heap is not updated then. A stale entry is put back here.
@@ -231,10 +267,10 @@ def _pop_fullest(tables: Tables) -> float:
     tables.tied[0] = 0
     while tables.state[0].heap_size and tables.heap[0].level == level:
         index = heap.pop(tables)
-        if _level(tables, index) <= level:
+        if _level(tables, index, priority) <= level:
             push(tables.tied, index)
         else:
-            _enqueue(tables, index)
+            _enqueue(tables, index, priority)
     return level
 
 
@@ -253,14 +289,17 @@ def _freeze_limited(tables: Tables, level: float) -> bool:
 
 
 @hot
-def _saturate(tables: Tables, index: int, level: float) -> None:
+def _saturate(tables: Tables, index: int, level: float, priority: int) -> None:
     resource = tables.resources[index]
-    resource.level = level
+    resource.level, resource.priority = level, priority
     for user in tables.users[resource.first : resource.first + resource.count]:
         flow = tables.flows[user.flow]
         if flow.share == RISING:
             _freeze(tables, flow, level, index)
-        elif flow.rate > level:
+        elif flow.share == WAITING:
+            flow.share = 0.0
+            trails.hold(tables, flow, index)
+        elif flow.priority <= priority and flow.rate > (level if flow.priority == priority else 0.0):
             reconsider(tables, user.flow)
 
 

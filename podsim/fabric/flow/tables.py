@@ -10,6 +10,7 @@ from podsim.fabric.stages.tables import OWN_KINDS
 # The timers of a flow, of a member whose dense exchange is over, and of the end of a step.
 SENT, EXCHANGED, STEP = range(OWN_KINDS, OWN_KINDS + 3)
 STEP_TIMER = 0
+NO_PRIORITY = -(2**15)  # Below that of any flow.
 
 STATE = record(
     grain="f8",  # Rates are multiples of this, so that sums are exact whatever their order.
@@ -20,6 +21,8 @@ STATE = record(
     effort="i8",  # Events and rates since Python last had a turn.
     step_start="i8",  # NONE while no dense exchange is sending.
     slack="f8",  # The ticks by which a resource may get out of line with the step's plan.
+    top_priority="i8",  # The highest of any flow so far.
+    debt_priority="i8",  # Flows of a higher priority take no notice of the dense exchanges' debts.
     is_step_due="?",
 )
 
@@ -34,6 +37,7 @@ RESOURCE = record(
     first="u4",  # Where its list of users starts,
     count="u4",  # how long that is,
     room="u4",  # and how long it can grow there.
+    priority="i2",  # That of the flows which it holds to its level. Lower ones get nothing.
     touched="?",
     has_background="?",
 )
@@ -41,13 +45,21 @@ RESOURCE = record(
 
 BACKGROUND = record(
     rate="f8",  # What they take in all.
-    messages="f8",  # How many of their messages would slow down for a flow,
-    each="f8",  # and the rate that each of those has.
-    is_held="?",  # Whether this resource holds them to that rate.
+    repaying="f8",  # The part of that which pays a debt.
+    is_held="?",  # Whether this resource holds any of them back.
     flow_bytes="f8",  # What flows have sent here in the step,
     since="i8",  # up to this time.
 )
 """The dense exchanges on a resource during one step, as the flows see them."""
+
+TIER = record(
+    rate="f8",
+    messages="f8",  # The weight of their messages that would slow down for a flow of the same priority,
+    each="f8",  # and the rate that each of those has.
+    priority="i2",
+    is_held="?",  # Whether this resource holds them to that rate.
+)
+"""The part of a background that has one priority."""
 
 USE = record(weight="f4", resource="u4", place="u4")
 """A flow takes `weight` times its rate from a resource, and stands at `place` in the list of its users."""
@@ -56,7 +68,7 @@ USER = record(flow="u4", use="u4")
 FLOW = record(
     rate="f8",
     limit="f8",  # Its rate with nothing beside it.
-    share="f8",  # While rates are found: its new rate, or RISING.
+    share="f8",  # While rates are found: its new rate, or RISING or WAITING.
     first_use="u4",
     end_use="u4",
     holder="i4",  # The resource that holds it to its rate, or NONE if it is at its limit.
@@ -68,12 +80,18 @@ FLOW = record(
     routes="u4",  # How many it stands for: one, unless its message is sprayed.
     timer="u4",
     connection="u4",
+    priority="i4",
+    weight="f4",
     left="f8",  # The bytes that it had still to send
     since="i8",  # at this time.
     held_since="i8",  # The time up to which its trail is written.
     latency="i8",
 )
-"""One route of a connection, with that route's part of the piece that is being sent."""
+"""One route of a connection, with that route's part of the piece that is being sent.
+
+Its rates and bytes are divided by its `weight`, and its uses are multiplied by it. So flows that a resource
+holds have equal rates here, and the solver need know nothing of weights.
+"""
 
 TRAIL = record(
     full_since="i8",
@@ -102,6 +120,8 @@ class Tables(NamedTuple):
     """One for each timer."""
     resources: Table
     backgrounds: Table
+    tiers: Table
+    """As [tier, resource]."""
     users: Table
     uses: Table
     flows: Table

@@ -1,7 +1,7 @@
 """The Python face of the packet engine. It owns the tables that the compiled loop works on."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from podsim.fabric.seam import Findings
 from podsim.fabric.stages.fabric import CHANGES_A_BATCH, StagedFabric, at_least
 from podsim.fabric.stages.tables import GROWING, Rows
 from podsim.fabric.usage import Usage
+from podsim.inputs.errors import InputError
 from podsim.network import Loads, Topology
 from podsim.network.routing import Adapting
 from podsim.network.traffic import Traffic
@@ -25,6 +26,7 @@ from podsim.network.traffic import Traffic
 # Use is recorded over spans of a few packets. A large pod's are longer, as its curves are thinned anyway.
 FEWEST_IN_SPAN, LINKS_A_PACKET = 16, 256
 FIRST_ROOM = 64  # On each wire.
+MOST_CHANNELS = 2**15 - 1  # A packet keeps its channel in 16 bits.
 
 
 class PacketFabric(StagedFabric):
@@ -44,6 +46,10 @@ class PacketFabric(StagedFabric):
         self.tallies: dict[Traffic, int] = {}
         self.messages: dict[Traffic, int] = {}
         self.runs_of: Counter[Traffic] = Counter()
+        self.weights: Counter[float] = Counter()
+        """Those of the runs that are open."""
+        self.blocks: dict[Hashable, range] = {}
+        """Each class of service has virtual channels of its own, so that no other fills its buffers."""
         links = self._links()
         self.tables = tables.Tables(
             state=self._state(),
@@ -71,17 +77,27 @@ class PacketFabric(StagedFabric):
         ):
             own["start"], own["room"] = FIRST_ROOM * np.arange(count), FIRST_ROOM
             own["timer"] = self.new_timers(kind, 0, count)
-        self._add_channels(self.policy.channels)
 
     def open(self, traffic: Traffic, least_time: int) -> int:
         self.runs_of[traffic] += 1
+        self._count_weight(traffic, 1)
         return super().open(traffic, least_time)
+
+    def close(self, run: int) -> None:
+        self._count_weight(self.traffic[run], -1)
+        super().close(run)
+
+    def _count_weight(self, traffic: Traffic, change: int) -> None:
+        self.weights += {traffic.service.weight: change}
+        self.tables.state["lightest"] = np.float32(min(self.weights, default=1))
 
     def write(self, traffic: Traffic) -> Rows:
         routes, are_shifted = packing.routes_of(traffic), bool(traffic.stream and traffic.stream.is_shared)
         needed = self.policy.needed(routes, are_shifted)
         check_enough(self.topology, self.settings.virtual_channels, needed)
-        self._add_channels(needed)
+        self.policy = self.policy._replace(channels=max(self.policy.channels, needed))
+        self.tables.state["channels"] = self.policy.channels
+        first = self._block(traffic.service, self.policy.channels)
         if (traffic.stream or self.policy.escapes) and len(routes.links) and traffic not in self.tallies:
             self.tallies[traffic] = len(self.tallies)
             if len(self.tallies) > len(carried := self.tables.carried):
@@ -89,7 +105,8 @@ class PacketFabric(StagedFabric):
         at = self.reserve(packing.rows(traffic))
         self.messages[traffic] = at.messages
         tally = self.tallies.get(traffic, NONE)
-        packing.write(self.tables, self.topology, traffic, at, self.policy.lanes(routes, are_shifted), tally)
+        own = packing.Channels(first, self.policy.lanes(routes, are_shifted))
+        packing.write(self.tables, self.topology, traffic, at, own, tally)
         return at
 
     def run_until(self, until: int) -> int:
@@ -141,18 +158,31 @@ class PacketFabric(StagedFabric):
         links["first_wanted"] = links["stalled_since"] = NONE
         return links
 
-    def _add_channels(self, total: int) -> None:
-        """Give each link at least so many. Those that it has keep their numbers."""
+    def _block(self, key: Hashable, count: int) -> int:
+        """The first of `count` virtual channels in a row, which only traffic with this `key` uses."""
+        end = len(self.tables.channels) // len(self.topology.wiring)
+        block = self.blocks.get(key, range(end, end))
+        if len(block) < count:
+            start = block.start if block.stop == end else end
+            block = self.blocks[key] = range(start, start + count)
+            self._add_channels(block.stop - end)
+        return block.start
+
+    def _add_channels(self, more: int) -> None:
+        """Give each link so many more. Those that it has keep their numbers."""
         wiring, settings = self.topology.wiring, self.settings
-        if (more := total - int(self.tables.state[0]["channels"])) <= 0:
-            return
+        if len(self.tables.channels) // len(wiring) + more > MOST_CHANNELS:
+            raise InputError(
+                f"this needs over {MOST_CHANNELS:,} virtual channels on a link; "
+                "use fewer different priorities and weights, or the flow model",
+                "link_model",
+            )
         added = np.zeros((more, len(wiring)), tables.CHANNEL)
         added["waiting"] = NONE
         round_trip_bytes = np.ceil(2 * wiring.latency * wiring.bandwidth)
         added["credit"] = settings.buffer or round_trip_bytes + 2 * settings.size
         channels = np.concatenate([self.tables.channels, added.ravel()], dtype=tables.CHANNEL)
         self.tables = self.tables._replace(channels=channels)
-        self.tables.state["channels"], self.policy = total, self.policy._replace(channels=total)
 
     def _turns(self, links: Table) -> Ints:
         """Under round robin, each link has an entry for its own chip, and one for each link into that."""

@@ -68,7 +68,7 @@ def offer(tables: Tables, index: int) -> int:
 
     number = steering.steer(tables, node, packet, number)
     link = tables.links[number]
-    packet.priority = packet.birth if tables.state[0].oldest_first else _turn(tables, packet, link)
+    packet.order = packet.birth if tables.state[0].oldest_first else _turn(tables, packet, link)
     was_unwanted = link.first_wanted == NONE
     queues.enqueue(tables, link, queues.channel_of(tables, number, packet.next_virtual), index)
     if link.free_at <= now and (was_unwanted or link.stalled_since != NONE):
@@ -130,7 +130,7 @@ def _send(tables: Tables, number: int, packet: Row, now: int) -> None:
         close_span(tables, number)
     if not link.span_busy:
         link.span_start = now
-    link.free_at, link.turn = now + _wire_time(link, packet), packet.priority
+    link.free_at, link.turn = now + _wire_time(link, packet), packet.order
     link.span_busy += link.free_at - now
     if packet.tally != NONE:
         tables.carried[packet.tally, number] += packet.bytes

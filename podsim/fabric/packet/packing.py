@@ -1,5 +1,7 @@
 """Writing one run of some traffic into the packet engine's tables."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from podsim.arrays import NONE, Ints
@@ -27,15 +29,23 @@ def rows(traffic: Traffic) -> Rows:
     )
 
 
-def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, lanes: Ints, tally: int) -> None:
-    """`lanes` has a count for each route, and `tally` is the row of `carried` for this traffic."""
+class Channels(NamedTuple):
+    """Those of some traffic: the first of its class of service, and on how many each route can start."""
+
+    first: int
+    lanes: Ints
+
+
+def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: Channels, tally: int) -> None:
+    """`tally` is the row of `carried` for this traffic."""
     first_timer = _write_run(tables, Staged.of(traffic), at)
-    routes = routes_of(traffic)
+    routes, lanes = routes_of(traffic), own.lanes
     starts = at.uses + routes.starts[:-1] + 2 * np.arange(len(lanes))
     _write_ports(tables.ports, routes, starts, lanes, topology.wiring.first, topology.wiring.source)
 
     senders = tables.senders[at.flows : at.flows + (len(traffic.chips) if traffic.stream else len(lanes))]
     senders["tally"], senders["timer"] = tally, first_timer + np.arange(len(senders))
+    senders["first_virtual"], (senders["priority"], senders["weight"]) = own.first, traffic.service
     kind = STREAM_DUE if traffic.stream else FLOW_DUE
     write_timers(tables.calendar.timers[first_timer:][: len(senders)], kind, at.flows)
     tables.runs["first_stream"][at.runs] = at.flows if traffic.stream else NONE
@@ -51,7 +61,7 @@ def _write_flows(tables: Tables, flows: Table, traffic: Traffic, at: Rows, lanes
     sources, targets = (traffic.chips[ends].repeat(routes.counts) for ends in (sources, targets))
     flows["owner"] = at.connections + np.arange(len(routes.counts)).repeat(routes.counts)
     flows["chip"], flows["target"] = sources, targets
-    flows["lane"] = np.random.default_rng(at.flows).integers(lanes)
+    flows["lane"] = flows["first_virtual"] + np.random.default_rng(at.flows).integers(lanes)
     flows["pace"] = pace = TICKS / rates
     if len(routes.links):
         paces, starts = tables.links["pace"], routes.starts[:-1]

@@ -42,15 +42,22 @@ def enqueue(tables: Tables, link: Row, number: int, index: int) -> None:
 @hot
 def first_with_credit(tables: Tables, link: Row) -> int:
     """Of a link's channels that have room for their first packet, that whose packet comes first. Or NONE."""
-    best, least, number = NONE, 0, link.first_wanted
+    best, first, number = NONE, tables.packets[0], link.first_wanted
     while number != NONE:
         channel = tables.channels[number]
         packet = tables.packets[channel.waiting]
         has_room = packet.has_credit or channel.credit >= packet.bytes
-        if has_room and (best == NONE or packet.priority <= least):
-            best, least = number, packet.priority
+        if has_room and (best == NONE or _is_ahead(packet, first)):
+            best, first = number, packet
         number = channel.next_wanted
     return best
+
+
+@hot
+def _is_ahead(packet: Row, other: Row) -> bool:
+    if packet.priority != other.priority:
+        return bool(packet.priority > other.priority)
+    return bool(packet.order <= other.order)
 
 
 @hot
@@ -70,17 +77,17 @@ def dequeue(tables: Tables, link: Row, number: int) -> int:
 
 @hot
 def _merged(tables: Tables, one: int, other: int) -> int:
-    """The root of two queues made one. They are skew heaps, with the lowest priority at the root."""
+    """The root of two queues made one. They are skew heaps, with the lowest order at the root."""
     if one == NONE or other == NONE:
         return max(one, other)
     packets = tables.packets
-    if packets[other].priority < packets[one].priority:
+    if packets[other].order < packets[one].order:
         one, other = other, one
     parent = packets[one]
     while other != NONE:
         # The lower of the two becomes the left child, and the higher goes on down its right side.
         lower, parent.right = parent.right, parent.left
-        if lower == NONE or packets[other].priority < packets[lower].priority:
+        if lower == NONE or packets[other].order < packets[lower].order:
             lower, other = other, lower
         parent.left, parent = lower, packets[lower]
     return one

@@ -86,7 +86,10 @@ def depart(tables: Tables, packet: Row, gone: int) -> None:
             _wake(tables, sender)
         return
     share = max(1, SOURCE_QUEUE // tables.sending[sender.chip])
-    sender.birth += max(gone - now, (now - sender.birth) // share)
+    gap = max(gone - now, (now - sender.birth) // share)
+    # The closer together its packets' births are, the more of them are older than another flow's.
+    lightest = tables.state[0].lightest
+    sender.birth += gap if sender.weight == lightest else round(gap * lightest / sender.weight)
     # One that was held up may catch up, but only by a packet.
     sender.made = max(sender.made, now - (gone - now))
     due = _next_turn(tables, sender, now) if sender.packets_left else gone
@@ -134,7 +137,7 @@ def _take_message(tables: Tables, stream: Row) -> None:
         stream.left, stream.packets_left = run.message_bytes, _packets_for(tables, run.message_bytes)
         stream.birth = _birth(tables, stream, stream.cargo)
         stream.route, stream.target = message.route, tables.senders[message.receiver].chip
-        stream.lane = stream.cargo % tables.ports[message.route]
+        stream.lane = stream.first_virtual + stream.cargo % tables.ports[message.route]
 
 
 @hot
@@ -164,6 +167,7 @@ def _emit(tables: Tables, index: int) -> int:
     packet.link, packet.birth, packet.tail = NONE, sender.birth, 0
     packet.serial = (sender.cargo + sender.packets_left) % 256
     packet.hop, packet.lane = sender.route + 1, sender.lane
+    packet.first_virtual, packet.priority = sender.first_virtual, sender.priority
     # Between slices there is only one way.
     is_adaptive = state.escapes and sender.chip // state.slice_chips == sender.target // state.slice_chips
     packet.target = sender.target if is_adaptive else NONE

@@ -37,7 +37,8 @@ def steer(tables: Tables, node: int, packet: Row, usual: int) -> int:
 def _ordered_channel(tables: Tables, packet: Row, link: Row) -> int:
     """The channel of `link` that a packet may wait for."""
     state, before = tables.state[0], tables.links[max(packet.link, 0)]
-    if packet.link == NONE or 0 < state.escapes <= packet.virtual or link.level > before.level:
+    was_free = 0 < state.escapes <= packet.virtual - packet.first_virtual
+    if packet.link == NONE or was_free or link.level > before.level:
         return int(packet.lane)
     if link.rank > before.rank:
         return int(packet.virtual)
@@ -54,7 +55,8 @@ def _free_link(tables: Tables, node: int, packet: Row) -> int:
     The packet takes the credit at once. So it never waits for a channel that is not ordered (Duato, 1993).
     """
     state, best, least = tables.state[0], NONE, np.inf
-    packet.next_virtual = state.escapes + packet.serial % (state.channels - state.escapes)
+    free = state.escapes + packet.serial % (state.channels - state.escapes)
+    packet.next_virtual = packet.first_virtual + free
     for number in range(tables.first_link[node], tables.first_link[node + 1]):
         if _leads_nearer(tables, node, number, packet):
             link = tables.links[number]

@@ -15,10 +15,11 @@ STATE = record(
     packet_bytes="i8",
     span_bytes="i8",  # A link's use is recorded as its mean over about the time that these take.
     oldest_first="?",
-    channels="i8",  # How many each link has. The next three are as in `Policy`.
+    channels="i8",  # How many each link has for a class of service. The next two are as in `Policy`.
     stride="i8",
     escapes="i8",
     slice_chips="i8",
+    lightest="f8",  # The least weight of any run under way.
     packets_used="i8",  # The rows of `packets` that have ever been used,
     free_packet="i8",  # and the first of those that are free again.
     is_short="?",  # Whether that table, or a wire, is full.
@@ -59,7 +60,7 @@ PACKET = record(
     birth="i8",  # Moved on by the latency of each link that it has crossed.
     head="i8",  # When its first byte reaches the end of its link,
     tail="i8",  # and its last.
-    priority="i8",
+    order="i8",  # Of packets with one priority, the lowest goes first.
     left="i4",  # The two below it in a queue.
     right="i4",
     link="i4",  # The one that it is on or came by. NONE at its source.
@@ -74,6 +75,8 @@ PACKET = record(
     next_virtual="i2",  # and the one that it waits for.
     has_credit="?",
     serial="u1",  # Spreads adaptive packets over the free channels.
+    first_virtual="i2",  # The first channel of its class of service.
+    priority="i1",
 )
 
 CREDIT = record(time="i8", link="i4", channel="i4", bytes="i4")
@@ -94,7 +97,10 @@ SENDER = record(
     owner="u4",  # A flow's connection, or a stream's member.
     cargo="u4",
     timer="u4",
+    weight="f4",
     lane="i2",
+    first_virtual="i2",
+    priority="i1",
     is_stream="?",
     # The rest is for a stream.
     first_message="u4",

@@ -8,7 +8,8 @@ from pathlib import Path
 from podsim.inputs.errors import InputError
 from podsim.inputs.writing import MARK, Output, is_marked, writing
 from podsim.network import Topology
-from podsim.program import Exchange, Program, walk
+from podsim.program import Exchange, Program, Transfer, walk
+from podsim.service import ORDINARY
 from podsim.workloads.chakra import files, ordering
 from podsim.workloads.chakra.nodes import Draft, Shared, drafts, uneven_matrix
 from podsim.workloads.chakra.schema import (
@@ -41,6 +42,7 @@ def write(programs: Sequence[Program], topology: Topology, stem: Path) -> list[P
             raise InputError(f"{stem} is a folder; add the start of the files' names, as in {stem / 'step'}")
     stem = files.without_rank(stem)
     _check_size(programs, topology.chips)
+    _check_service(programs)
     paths = [files.rank_file(stem, rank) for rank in range(topology.chips)] + [files.groups_file(stem)]
     stale = sorted(set(files.files_present(stem).values()) - set(paths))
 
@@ -68,6 +70,13 @@ def _header() -> bytes:
     header.attr.add(name="schema", string_val=SCHEMA)
     header.attr.add(name="source", string_val=MARK)
     return files.delimited(header.SerializeToString())
+
+
+def _check_service(programs: Sequence[Program]) -> None:
+    for program in {id(program): program for program in programs}.values():
+        for op, *_ in walk(program):
+            if isinstance(op, Transfer) and op.service != ORDINARY:
+                raise InputError(f"a trace cannot hold the `priority` or `weight` of {op.name!r}; remove it")
 
 
 def _check_size(programs: Sequence[Program], chips: int) -> None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from podsim.arrays import NONE, Ints
+from podsim.arrays import NONE, Floats, Ints
 from podsim.clock import TICKS
-from podsim.compiled import Row, hot, kernel
+from podsim.compiled import Row, Table, hot, kernel
 from podsim.fabric import calendar
 from podsim.fabric.flow import background, sharing
 from podsim.fabric.flow.dense.levels import USABLE, Levels, held_bytes, is_holding
@@ -23,8 +23,19 @@ def attached_flows(tables: Tables) -> Ints:
 
 
 @kernel
+def give_way(tables: Tables, flows: Ints, levels: Levels) -> None:
+    """Leave the flows of higher priorities the rates that they have."""
+    levels.ahead.fill(0.0)
+    for index in flows:
+        flow = tables.flows[index]
+        if flow.priority > levels.priority:
+            for use in tables.uses[flow.first_use : flow.end_use]:
+                levels.ahead[use.resource] += use.weight * flow.rate / TICKS
+
+
+@kernel
 def sweep_flows(tables: Tables, flows: Ints, levels: Levels, step: Step) -> float:
-    """Tally the flows as messages that last the whole step.
+    """Tally the flows of the tier's priority, as messages that last the whole step.
 
     Of those that meet an exchange, returns the largest change in rate, as a share. NONE if there are none.
     """
@@ -41,6 +52,9 @@ def sweep_flows(tables: Tables, flows: Ints, levels: Levels, step: Step) -> floa
                 sent = min(sent, levels.quotas[use.resource])
                 # A kernel takes no notice of an exchange while HBM has room for both.
                 meets |= use.resource < tables.state[0].links or use.resource == flow.holder
+        if flow.priority != levels.priority:
+            change = max(change, 0.0 if meets else NONE)
+            continue
         if meets:
             change = max(change, abs(sent - before) / max(sent, before, 1e-9))
         for use in uses:
@@ -49,17 +63,27 @@ def sweep_flows(tables: Tables, flows: Ints, levels: Levels, step: Step) -> floa
 
 
 @kernel
-def begin_step(tables: Tables, levels: Levels, step: Step, ticks: int) -> None:
-    """Give the exact solver its background for the next `ticks`, from the real sweep of `step`."""
+def show(tiers: Table, levels: Levels, step: Step, ticks: int) -> None:
+    """Write a tier as the exact solver sees it for the next `ticks`, from the real sweep of `step`."""
+    for index, shown in enumerate(tiers):
+        tally = levels.exchanges[index]
+        shown.priority, shown.is_held = levels.priority, is_holding(levels, index)
+        shown.rate, shown.each = tally.served / ticks * TICKS, tally.most / step.ticks * TICKS
+        shown.messages = held_bytes(tally.quartic, tally.most, step) / tally.most if tally.most else 0.0
+
+
+@kernel
+def begin_step(tables: Tables, table: Table, step: Step, ticks: int) -> None:
+    """Give the exact solver its background for the next `ticks`, from the tiers that it has been shown."""
     for index, resource in enumerate(tables.resources):
-        level, tally, had_background = levels.table[index], levels.exchanges[index], resource.has_background
-        resource.has_background = bool(ticks and (tally.served or level.debt))
+        level, shown, had_background = table[index], tables.backgrounds[index], resource.has_background
+        shown.rate, shown.is_held, shown.repaying = 0.0, False, level.repaying * TICKS
+        for number in range(len(tables.tiers)):
+            shown.rate += tables.tiers[number, index].rate
+            shown.is_held |= tables.tiers[number, index].is_held
+        resource.has_background = bool(ticks and (shown.rate or level.debt))
         if resource.has_background:
-            shown = tables.backgrounds[index]
-            shown.rate = (tally.served / ticks + level.repaying) * TICKS
-            shown.each = tally.most / step.ticks * TICKS
-            shown.messages = held_bytes(tally.quartic, tally.most, step) / tally.most if tally.most else 0.0
-            shown.is_held, shown.flow_bytes, shown.since = is_holding(levels, index), 0.0, step.start
+            shown.rate, shown.flow_bytes, shown.since = shown.rate + shown.repaying, 0.0, step.start
         elif had_background:
             level.use = 0.0
             if index < tables.state[0].links:
@@ -73,14 +97,14 @@ def begin_step(tables: Tables, levels: Levels, step: Step, ticks: int) -> None:
 
 
 @kernel
-def end_step(tables: Tables, levels: Levels, latencies: Ints, tolerance: float) -> int:
-    """Charge the resources for the step that ends now. Returns when all that they were given has arrived."""
+def end_step(tables: Tables, table: Table, served: Floats, latencies: Ints, tolerance: float) -> int:
+    """Charge the resources for what they `served` in the step that ends now. Returns when it has arrived."""
     start, now, arrived = tables.state[0].step_start, calendar.now(tables.calendar), 0
     for index, resource in enumerate(tables.resources):
         if resource.has_background:
             background.count_flow_bytes(tables, index)
-            level = levels.table[index]
-            own = level.debt + levels.exchanges[index].served / USABLE
+            level = table[index]
+            own = level.debt + served[index] / USABLE
             _charge(level, own + tables.backgrounds[index].flow_bytes, start, now, tolerance)
             sent = now - start + level.debt / level.capacity if level.debt else own / level.capacity
             if index < tables.state[0].links:

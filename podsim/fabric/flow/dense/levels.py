@@ -5,15 +5,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from podsim.arrays import Floats
-from podsim.clock import TICKS
 from podsim.compiled import Row, Table, hot, kernel, record
 from podsim.fabric.flow.dense.sweeps import TALLY, Singles, Step
 
 USABLE = 1 - 2e-5  # Of a capacity, so that the rounding of 32-bit floats never beats a lower bound.
 REPAYMENT = 20  # Debts are paid over at least this many slacks, so that a short step is not starved.
+TRICKLE = 1e-6  # Of a capacity. Messages that are starved get this, as a level of 0 could not grow again.
 LEVEL = record(
     capacity="f8",  # Bytes a tick, as are the next two.
-    level="f8",
+    nominal="f8",  # Its capacity with no timed fault.
     repaying="f8",
     debt="f8",  # The bytes that it has been given and has not had the time to send.
     use="f8",  # The share of its capacity that it used in the last step.
@@ -23,9 +23,14 @@ LEVEL = record(
 
 
 class Levels(NamedTuple):
-    """Each has a row for every resource."""
+    """Those of one tier. Each array has a row for every resource."""
 
+    priority: int
     table: Table
+    """All the tiers share this."""
+    level: Floats
+    ahead: Floats
+    """The bytes a tick that higher priorities take."""
     quotas: Singles
     exchanges: Table
     """The tally of the dense exchanges in the last sweep,"""
@@ -33,41 +38,41 @@ class Levels(NamedTuple):
     """and that of the exact solver's flows."""
 
     @classmethod
-    def of(cls, capacities: Floats) -> Self:
-        table = np.zeros(len(capacities), LEVEL)
-        table["capacity"] = table["level"] = capacities / TICKS
-        return cls(table, np.ones(len(table), np.float32), *np.zeros((2, len(table)), TALLY))
+    def of(cls, priority: int, table: Table) -> Self:
+        rates = table["capacity"].copy(), np.zeros(len(table))
+        return cls(
+            priority, table, *rates, np.ones(len(table), np.float32), *np.zeros((2, len(table)), TALLY)
+        )
 
 
 @kernel
-def plan_repayments(levels: Levels, step: Step, slack: float) -> None:
+def plan_repayments(table: Table, step: Step, slack: float) -> None:
     """Set aside some of each resource for its debt, but leave it twice the `slack`, in ticks, to send.
 
     That keeps a full link busy through a step in which it is given too little.
     """
-    for resource in levels.table:
+    for resource in table:
         excess = max(0.0, resource.debt - 2 * slack * resource.capacity)
         resource.repaying = min(excess / max(step.ticks, REPAYMENT * slack), resource.capacity / 2)
 
 
 @kernel
-def pay_all(levels: Levels) -> int:
-    """Start the levels afresh, and set aside enough to pay every debt. Returns the ticks that that takes."""
+def pay_all(table: Table) -> int:
+    """Set aside enough to pay every debt. Returns the ticks that that takes."""
     ticks = 0
-    for resource in levels.table:
+    for resource in table:
         if resource.debt:
             ticks = max(ticks, int(np.ceil(resource.debt / resource.capacity)))
-    for resource in levels.table:
-        resource.level, resource.repaying = resource.capacity, resource.debt / max(1, ticks)
-        resource.full_ticks = 0
+    for resource in table:
+        resource.repaying, resource.full_ticks = resource.debt / max(1, ticks), 0
     return ticks
 
 
 @kernel
 def set_quotas(levels: Levels, step: Step) -> None:
     """Make ready for a sweep."""
-    for index, resource in enumerate(levels.table):
-        levels.quotas[index] = resource.level * step.ticks
+    for index, level in enumerate(levels.level):
+        levels.quotas[index] = level * step.ticks
         for tally in (levels.exchanges[index], levels.flows[index]):
             tally.served = tally.unfinished = tally.quartic = tally.most = 0.0
 
@@ -83,17 +88,33 @@ def adjust(levels: Levels, step: Step) -> float:
     for index, resource in enumerate(levels.table):
         exchanges, flows = levels.exchanges[index], levels.flows[index]
         if not exchanges.served:
-            resource.level = resource.capacity
+            levels.level[index] = resource.capacity
             continue
-        room = (USABLE * resource.capacity - resource.repaying) * step.ticks
+        room = _room(levels, index) * step.ticks
         served, unfinished = exchanges.served + flows.served, exchanges.unfinished + flows.unfinished
         most = max(exchanges.most, flows.most)
         held = held_bytes(exchanges.quartic + flows.quartic, most, step)
         quota = most * _growth(room, served, unfinished, max(held, min(most, served)))
-        resource.level = quota / step.ticks
+        levels.level[index] = quota / step.ticks
         unused = min(room - served, held * (quota / levels.quotas[index] - 1))
         worst = max(worst, max(served - room, unused) / (resource.capacity * step.ticks))
     return worst
+
+
+@hot
+def _room(levels: Levels, index: int) -> float:
+    """The bytes a tick that a tier may take."""
+    resource = levels.table[index]
+    room = USABLE * resource.capacity - resource.repaying - levels.ahead[index]
+    return float(max(room, TRICKLE * resource.capacity))
+
+
+@kernel
+def give_way(levels: Levels, higher: Levels, step: Step) -> None:
+    """Leave a higher tier what it took in its real sweep, and all of a resource that holds it back."""
+    for index, resource in enumerate(levels.table):
+        taken = higher.exchanges[index].served / step.ticks
+        levels.ahead[index] += resource.capacity if is_holding(higher, index) else taken
 
 
 @hot
@@ -120,13 +141,13 @@ def look_ahead(levels: Levels, step: Step) -> None:
     """Guess the next step's levels: the messages that go on take over from those that ended."""
     for index, resource in enumerate(levels.table):
         exchanges, flows = levels.exchanges[index], levels.flows[index]
-        resource.level = resource.capacity
+        levels.level[index] = resource.capacity
         if exchanges.unfinished:
-            room = (USABLE * resource.capacity - resource.repaying) * step.ticks
+            room = _room(levels, index) * step.ticks
             unfinished, most = exchanges.unfinished + flows.unfinished, max(exchanges.most, flows.most)
             held = held_bytes(exchanges.quartic + flows.quartic, most, step)
             quota = most * _growth(room, unfinished, unfinished, max(held, min(most, unfinished)))
-            resource.level = quota / step.ticks
+            levels.level[index] = quota / step.ticks
 
 
 @kernel
@@ -136,10 +157,10 @@ def steepest_fall(levels: Levels, step: Step) -> float:
     for index, resource in enumerate(levels.table):
         exchanges, flows = levels.exchanges[index], levels.flows[index]
         if exchanges.served:
-            capacity = resource.capacity * step.ticks
-            use = min(1.0, (exchanges.served + flows.served) / capacity)
+            capacity, others = resource.capacity * step.ticks, flows.served + levels.ahead[index] * step.ticks
+            use = min(1.0, (exchanges.served + others) / capacity)
             # Others take over from the messages that end only if this resource is what holds them back.
-            final_use = use if is_holding(levels, index) else (exchanges.unfinished + flows.served) / capacity
+            final_use = use if is_holding(levels, index) else (exchanges.unfinished + others) / capacity
             steepest = max(steepest, max(use, resource.use) - final_use)
     return steepest
 
@@ -149,3 +170,13 @@ def is_holding(levels: Levels, index: int) -> bool:
     """Whether a resource's own quota held a message of the exchanges in the last sweep."""
     tally: Row = levels.exchanges[index]
     return bool(tally.unfinished and tally.most >= levels.quotas[index])
+
+
+@kernel
+def is_starved(levels: Levels) -> bool:
+    """Whether, in the last sweep, every message of a tier was held by a resource with no room for it."""
+    for index, resource in enumerate(levels.table):
+        tally, has_room = levels.exchanges[index], _room(levels, index) > TRICKLE * resource.nominal
+        if tally.unfinished < tally.served or (has_room and is_holding(levels, index)):
+            return False
+    return True

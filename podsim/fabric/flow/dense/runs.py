@@ -16,8 +16,8 @@ from podsim.fabric.stages.tables import Rows
 class DenseRun:
     """A member is *released* once the exact solver has a timer for its end."""
 
-    def __init__(self, exchange: Exchange, at: Rows, least_time: int) -> None:
-        self.exchange, self.at, self.least_time = exchange, at, least_time
+    def __init__(self, exchange: Exchange, at: Rows, least_time: int, priority: int) -> None:
+        self.exchange, self.at, self.least_time, self.priority = exchange, at, least_time, priority
         self.members = self.before_step = exchange.members
         self.start, self.joined = NONE, 0
         self.ended: Ints = np.empty(0, np.int64)

@@ -5,47 +5,60 @@ the next, and the exchanges do not end before all debts are paid. So a run never
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from podsim.arrays import NONE, Floats, Ints
-from podsim.fabric.flow.dense import accuracy, joining, levels, sweeps
+from podsim.clock import TICKS
+from podsim.fabric.flow.dense import accuracy, joining, levels
 from podsim.fabric.flow.dense.accuracy import Accuracy
 from podsim.fabric.flow.dense.runs import DenseRun
 from podsim.fabric.flow.dense.sweeps import Exchange, Step
+from podsim.fabric.flow.dense.tiers import Tier
 from podsim.fabric.flow.tables import Tables
 from podsim.fabric.stages.tables import Rows
 from podsim.network.traffic import Traffic
+from podsim.service import MOST_PRIORITY
 
-MOST_TRIALS = 20  # Of one step's levels. What error is left then becomes a debt.
 TOO_LONG = 1.3  # A step that was this many times as long as it should have been is planned again.
 
 
 class Stepper:
-    """All the dense exchanges of a run, which share the levels."""
+    """All the dense exchanges of a run, which share the steps and the debts."""
 
     tables: Tables
     """The exact solver's, as they were last given. It replaces them when they grow."""
 
     def __init__(self, capacities: Floats, latencies: Ints, tolerance: float) -> None:
-        self.levels, self.latencies, self.tolerance = levels.Levels.of(capacities), latencies, tolerance
-        self.fastest = float(self.levels.table["capacity"].max())
+        self.table, self.latencies, self.tolerance = (
+            np.zeros(len(capacities), levels.LEVEL),
+            latencies,
+            tolerance,
+        )
+        self.table["capacity"] = self.table["nominal"] = capacities / TICKS
+        self.fastest = float(self.table["capacity"].max())
+        self.tiers: dict[int, Tier] = {}
+        self.active: list[Tier] = []
+        """The tiers that have a part in the step, with the highest priority first."""
         self.runs: list[DenseRun] = []
         self.sending: list[DenseRun] = []
-        """The runs that have a part in the step."""
+        """The runs that have a part in it."""
         self.flows: Ints = np.empty(0, np.int64)
-        self.flow_change = float(NONE)
-        """See `sweep_flows`."""
         self.step = self._step(0, 0, 0)
         self.end, self.next_ticks = 0, math.inf
+        self.is_stalled = False
+        """Whether every message was starved in the last step. Only the end of that can change a rate."""
 
     def open(self, tables: Tables, traffic: Traffic, at: Rows, least_time: int) -> None:
         """Make ready a run, whose members the exact solver has from `at` on."""
-        count, links = len(traffic.chips), len(self.latencies)
-        hbm = links + traffic.chips if len(self.levels.table) > links else traffic.chips[:0]
+        count, links, (priority, weight) = len(traffic.chips), len(self.latencies), traffic.service
+        hbm = links + traffic.chips if len(self.table) > links else traffic.chips[:0]
         assert traffic.hubs
-        run = DenseRun(Exchange.of(traffic.hubs, count, hbm), at, least_time)
+        run = DenseRun(Exchange.of(traffic.hubs, count, hbm, weight), at, least_time, priority)
         self.runs.append(run)
+        if priority not in self.tiers:
+            self.tiers[priority] = Tier(priority, self.table)
         tables.starts[at.members : at.members + count] = NONE
         tables.members["expected"][at.members : at.members + count] = 1 + (run.members["unsent"] > 0)
         tables.runs["patience"][at.runs] = accuracy.SLACK * accuracy.IN_COMPANY * self.tolerance * least_time
@@ -59,35 +72,61 @@ class Stepper:
             # More are likely to join, and a step that is cut short is swept twice.
             waits = [tables.runs["patience"][run.at.runs] for run in self.runs if not run.has_all]
             self.next_ticks = min([self.next_ticks, *waits])
-        self.sending = [run for run in self.runs if run.is_sending]
+        self._sort_runs()
         if self.sending:
             self._plan(now, number)
         else:
             self._pay_debts(now, number)
 
+    def _sort_runs(self) -> None:
+        self.sending = [run for run in self.runs if run.is_sending]
+        for priority, tier in self.tiers.items():
+            tier.sending = [run for run in self.sending if run.priority == priority]
+            if not tier.sending:
+                tier.rest()
+        self.active = [tier for _, tier in sorted(self.tiers.items(), reverse=True) if tier.sending]
+
     def _plan(self, now: int, number: int) -> None:
         self.flows = joining.attached_flows(self.tables)
         wanted = self._accuracy(now)
         self.tables.state[0]["slack"] = accuracy.SLACK * wanted.unit
-        ticks = min(self.next_ticks, wanted.longest_step(0, 0.0, math.inf))
+        usual = wanted.longest_step(0, 0.0, math.inf)
+        ticks = self.next_ticks if self.is_stalled else min(self.next_ticks, usual)
         while True:
             step = self._step(number, now, ticks)
-            self._find_levels(step, wanted)
-            length = self._send(step)
-            change = max(self.flow_change, levels.steepest_fall(self.levels, step))
-            longest = wanted.longest_step(length, change, min(run.first_end for run in self.sending))
+            length = self._find_and_send(step, wanted)
+            longest = self._longest_step(step, length, wanted)
             if length <= max(1, TOO_LONG * longest):
                 break
             self._undo(step)
-            ticks = max(longest, length / 4)
+            ticks = min(max(longest, length / 4), usual)
         self.step, self.end, self.next_ticks = step, now + length, min(longest, 2 * ticks)
-        joining.begin_step(self.tables, self.levels, step, length)
-        for run in self.sending:
+        self._begin(step, length, self.active[-1].levels.priority)
+        for run, own in self._with_levels():
             # Those that end later may yet have to wait for debts.
-            run.release(self.tables, self.levels, before=self.end)
+            run.release(self.tables, own, before=self.end)
+
+    def _longest_step(self, step: Step, length: int, wanted: Accuracy) -> float:
+        """How long a step should have been."""
+        first_end = min(run.first_end for run in self.sending)
+        self.is_stalled = first_end == math.inf and all(
+            levels.is_starved(tier.levels) for tier in self.active
+        )
+        if self.is_stalled:
+            return math.inf
+        change = max(max(tier.flow_change, levels.steepest_fall(tier.levels, step)) for tier in self.active)
+        return wanted.longest_step(length, change, first_end)
+
+    def _begin(self, step: Step, ticks: int, debt_priority: int) -> None:
+        shown = self.tables.tiers
+        shown[len(self.active) :] = 0
+        for row, tier in zip(shown, self.active, strict=False):
+            joining.show(row, tier.levels, step, ticks)
+        self.tables.state[0]["debt_priority"] = debt_priority
+        joining.begin_step(self.tables, self.table, step, ticks)
 
     def _accuracy(self, now: int) -> Accuracy:
-        is_alone = len(self.runs) == 1 and self.runs[0].has_all and self.flow_change == NONE
+        is_alone = len(self.runs) == 1 and self.runs[0].has_all and self.active[0].flow_change == NONE
         return Accuracy(
             tolerance=self.tolerance * (1 if is_alone else accuracy.IN_COMPANY),
             time=min(run.least_time for run in self.sending),
@@ -98,32 +137,22 @@ class Stepper:
         whole = max(1, int(ticks))
         return Step(number, start, whole, scale=1 / (self.fastest * whole))
 
-    def _find_levels(self, step: Step, wanted: Accuracy) -> None:
-        longest_time = max(run.least_time for run in self.sending)
-        levels.plan_repayments(self.levels, step, accuracy.SLACK * wanted.tolerance * longest_time)
-        for _ in range(MOST_TRIALS):
-            levels.set_quotas(self.levels, step)
-            for run in self.sending:
-                sweeps.sweep(run.exchange, step, self.levels.quotas, self.levels.exchanges, False)
-            self._sweep_flows(step)
-            if levels.adjust(self.levels, step) < wanted.level_error(step.ticks):
-                return
-
-    def _send(self, step: Step) -> int:
-        """Move the messages on. Returns the step's length, which is less if they all leave in it."""
-        levels.set_quotas(self.levels, step)
-        last_leaves = max([run.send(step, self.levels) for run in self.sending], default=step.ticks)
-        self._sweep_flows(step)
+    def _find_and_send(self, step: Step, wanted: Accuracy) -> int:
+        """Returns the step's length, which is less if all the messages leave in it."""
+        longest_time, last_leaves = max(run.least_time for run in self.sending), 0.0
+        levels.plan_repayments(self.table, step, accuracy.SLACK * wanted.tolerance * longest_time)
+        for place, tier in enumerate(self.active):
+            tier.give_way(self.tables, self.flows, self.active[:place], step)
+            tier.find_levels(self.tables, self.flows, step, wanted.level_error(step.ticks))
+            last_leaves = max(last_leaves, tier.send(self.tables, self.flows, step))
         return step.ticks if self._goes_on else min(max(1, math.ceil(last_leaves)), step.ticks)
 
-    def _sweep_flows(self, step: Step) -> None:
-        self.flow_change = NONE
-        if len(self.flows):
-            self.flow_change = joining.sweep_flows(self.tables, self.flows, self.levels, step)
+    def _with_levels(self) -> Iterator[tuple[DenseRun, levels.Levels]]:
+        return ((run, tier.levels) for tier in self.active for run in tier.sending)
 
     def _undo(self, step: Step) -> None:
-        for run in self.sending:
-            run.undo(self.tables, step, self.levels)
+        for run, own in self._with_levels():
+            run.undo(self.tables, step, own)
 
     @property
     def _goes_on(self) -> bool:
@@ -135,19 +164,21 @@ class Stepper:
             if now == step.start:
                 return
             step = self._step(step.number, step.start, now - step.start)
-            self._send(step)
+            for tier in self.active:
+                tier.send(self.tables, self.flows, step)
             self.next_ticks = min(self.next_ticks, 2 * step.ticks)
-        arrived = joining.end_step(self.tables, self.levels, self.latencies, self.tolerance)
-        levels.look_ahead(self.levels, step)
+        served = sum((tier.levels.exchanges["served"] for tier in self.active), np.zeros(len(self.table)))
+        arrived = joining.end_step(self.tables, self.table, served, self.latencies, self.tolerance)
+        for tier in self.active:
+            levels.look_ahead(tier.levels, step)
         delay = 0 if self._goes_on else arrived - max((run.last_end for run in self.sending), default=arrived)
-        for run in self.sending:
+        for run, own in self._with_levels():
             run.delay_ended(delay)
-            run.release(self.tables, self.levels)
+            run.release(self.tables, own)
 
     def _pay_debts(self, now: int, number: int) -> None:
         """A step with nothing to send. If nothing is owed either, all is as it was before the first step."""
-        ticks = levels.pay_all(self.levels)
+        ticks = levels.pay_all(self.table)
         self.step, self.end, self.next_ticks = self._step(number, now, ticks), now + ticks, math.inf
-        self.flow_change = NONE
-        levels.set_quotas(self.levels, self.step)
-        joining.begin_step(self.tables, self.levels, self.step, ticks)
+        self.is_stalled = False
+        self._begin(self.step, ticks, MOST_PRIORITY)

@@ -77,16 +77,19 @@ class Exchange(NamedTuple):
     columns: _Columns
     node_quotas: Singles
     node_tallies: Table
+    weight: float
+    """As a flow's: `left` is divided by it, and what the resources carry is multiplied by it."""
 
     @classmethod
-    def of(cls, routes: Hubs, count: int, hbm: Ints) -> Self:
+    def of(cls, routes: Hubs, count: int, hbm: Ints, weight: float) -> Self:
         members, messages = np.zeros(count, PROGRESS), _count_messages(routes, count)
         members["started"], members["unsent"], members["is_released"] = NONE, messages, messages == 0
         width, nodes = routes.hubs["columns"].max(), routes.hubs["nodes"].max()
         columns = _Columns._make([*np.zeros((8, width), np.float32), np.zeros(width, np.int32)])
         last_steps = np.full(len(routes.rows), UNFINISHED, np.int32)
         scratch = np.zeros(nodes, np.float32), np.zeros(nodes, NODE_TALLY)
-        return cls(routes, routes.sizes.copy(), last_steps, members, hbm, columns, *scratch)
+        left = routes.sizes / np.float32(weight)
+        return cls(routes, left, last_steps, members, hbm, columns, *scratch, float(weight))
 
 
 @kernel
@@ -297,14 +300,14 @@ def _gather_tallies(exchange: Exchange, hub: Row, tallies: Table) -> None:
         node = exchange.node_tallies[index]
         sums = node.served, node.unfinished, node.quartic, node.most
         add(exchange.node_tallies[nodes[index].parent], sums, np.float32(1))
-        add(tallies[nodes[index].link], sums, hub.share)
+        add(tallies[nodes[index].link], sums, hub.share * exchange.weight)
 
 
 @hot
 def _add_to_leg(exchange: Exchange, leg: Row, sums: Sums, tallies: Table) -> None:
     add(exchange.node_tallies[leg.node], sums, np.float32(1))
     if len(exchange.hbm):
-        add(tallies[exchange.hbm[leg.member]], sums, 1.0)
+        add(tallies[exchange.hbm[leg.member]], sums, exchange.weight)
 
 
 @hot
