@@ -30,6 +30,12 @@ def survey(traffic: Traffic, symmetry: Symmetry) -> Demand:
     return Demand(traffic.chips, links, link_time, _whole_ticks(floor), _whole_ticks(own_time), least)
 
 
+def bytes_on_links(hubs: Hubs, members: int, links: int) -> Floats:
+    totals = np.zeros(links)
+    _follow_hubs(hubs, np.ones(links), totals, *np.zeros((2, members)))
+    return totals / SINGLE_SLACK
+
+
 def _without_routes(traffic: Traffic) -> Demand:
     """Where the links are chosen as it runs, all that is sure is how long each chip takes to send."""
     floor, own_time = np.zeros((2, len(traffic.chips)))

@@ -35,6 +35,7 @@ from podsim.inputs.units import show_size
 from podsim.network import Link, Loads, Topology, Torus
 from podsim.network.graph import Edges, GraphNetwork
 from podsim.network.placement import Placement
+from podsim.network.timed_fault import TimedFault
 from podsim.simulation.history import Arrays, Copied, History, HoldTable, JobRun, Lazy, Record, Sent, Span
 
 if TYPE_CHECKING:
@@ -228,12 +229,17 @@ def _topology(pod: dict[str, Any]) -> Topology:
         "chip": pod["chip"] and Chip.parse(pod["chip"]),
         "cable_speeds": {(a, b): speed for a, b, speed in pod["cable_speeds"]},
         "chip_speeds": dict(pod["chip_speeds"]),
+        "timed_faults": tuple(_timed_fault(*fault) for fault in pod.get("timed_faults", ())),
     }
     built |= {key: tuple(pod[key]) for key in ("shape", "wrap", "switches", "edge_kinds") if key in pod}
     if "edges" in pod:
         built["edges"] = Edges(*pod["edges"])
         return GraphNetwork(**(pod | built))
     return Torus(**(pod | built))
+
+
+def _timed_fault(speed: float, at: float, until: float | None, cables: Any, *others: Any) -> TimedFault:
+    return TimedFault(speed, at, until, tuple(map(tuple, cables)), *map(tuple, others))
 
 
 def _history(history: dict[str, Any]) -> History:

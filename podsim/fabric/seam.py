@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Bools, Floats, Ints
 from podsim.fabric.usage import Usage
 from podsim.inputs.errors import InputError
 from podsim.inputs.registry import Registry, subclass_of
 from podsim.inputs.schema import Model
 from podsim.network import Loads
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
+from podsim.network.traffic import Hubs, Traffic
 
 
 class Fabric(Protocol):
@@ -77,6 +77,23 @@ class Explaining(Protocol):
 
     def holds(self) -> Holds:
         """After the run: those of the members of every run, in the order in which the runs were closed."""
+
+
+@runtime_checkable
+class Changing(Protocol):
+    """Links that take timed faults. Such a run is never folded."""
+
+    def change(self, time: int, speeds: Floats, avoided: Bools) -> None:
+        """From `time` on, each link has a share `speeds` of its bandwidth, and routes go round the `avoided`."""
+
+    def reroute(self, run: int, traffic: Traffic) -> None:
+        """From now on, send the rest of a run over these connections. Or, if it is dense, send just these hubs."""
+
+    def unsent(self, run: int) -> Hubs | None:
+        """What a dense exchange has yet to send, right after `open` or `change`."""
+
+    def moved(self, run: int) -> Floats | None:
+        """Before `close`: the bytes that each link has gained or lost by new connections, if there were any."""
 
 
 class LinkModel(Model):

@@ -34,6 +34,17 @@ def chip_faults(topology: Topology) -> list[dict[str, Any]]:
     return [{"chip": rank, "speed": speed} for rank, speed in topology.chip_speeds.items()]
 
 
+def timed_faults(topology: Topology) -> list[dict[str, Any]]:
+    """The timed faults, as a scenario lists them."""
+    node, listed = topology.wiring.node, []
+    for fault in topology.timed_faults:
+        cables = [] if fault.switches else [(node(a), node(b)) for a, b in fault.cables]
+        parts = {"link": cables, "switch": fault.switches, "chip": fault.chips, "host": fault.hosts}
+        when = {"speed": fault.speed, "at": fault.at, "until": fault.until}
+        listed += [{key: part} | when for key, own in parts.items() for part in own]
+    return listed
+
+
 def switch_cables(topology: Topology, switch: int) -> Ints:
     """The cables through one of a pod's 48 optical switches, in the first slice.
 

@@ -64,6 +64,20 @@ class Routes(NamedTuple):
         parts = (1 / self.counts).repeat(self.counts).repeat(np.diff(self.starts))
         return np.bincount(self.links, parts, links).astype(float)
 
+    def link_bytes(self, sizes: Floats, links: int) -> Floats:
+        """The bytes on each link, given those on each of some routes in order."""
+        return np.bincount(self.links, sizes.repeat(np.diff(self.starts)), links).astype(float)
+
+    def differ_from(self, other: Self) -> Bools:
+        """Whether each pair has other routes there. Both are in order, and are compared by checksum."""
+        return np.asarray((self.counts != other.counts) | (self._checksums() != other._checksums()))
+
+    def _checksums(self) -> Ints:
+        """Each pair's sum of a random 64-bit number for each of its links."""
+        keys = np.random.PCG64(0).random_raw(self.links.max(initial=0) + 1)
+        so_far = np.append(np.uint64(0), keys[self.links].cumsum())
+        return np.diff(so_far[self.starts[np.append(self.first, -1)]])
+
     def in_order(self) -> Self:
         """The same routes, numbered pair by pair, with none that no pair takes."""
         taken = runs_of(self.first, self.counts)

@@ -16,6 +16,7 @@ from podsim.arrays import Floats, Ints
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.network.routing import ROUTERS, Router, Routes
+from podsim.network.timed_fault import TimedFault
 from podsim.network.wiring import Link, Wiring
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ class Topology(ABC):
     cable_speeds: Mapping[tuple[int, int], float] = field(default_factory=dict)
     """The faulty cables, by their two nodes (lower first). A dead one has speed 0."""
     chip_speeds: Mapping[int, float] = field(default_factory=dict)
+    timed_faults: tuple[TimedFault, ...] = ()
+    """Only a run takes notice of these. The wiring and the routes here are those without them."""
+    reroute_time: float = 0.0
+    """The seconds from a cable's change until routes follow it."""
 
     default_routing: ClassVar[str] = "balanced"
     """The router that it has while every cable is sound."""

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from podsim.arrays import Floats, Ints, starts_of
+from podsim.arrays import Floats, Ints, runs_of, starts_of
 from podsim.network.routing import Routes
 from podsim.network.symmetry import Symmetry
+from podsim.network.topology import Topology
 from podsim.service import ORDINARY, Service
 
 MOST_HBM_PASSES = (1, 3)
@@ -25,6 +26,12 @@ class Connections(NamedTuple):
     """Each route's bytes a second when nothing else uses it,"""
     latencies: Ints
     """and its ticks from one end to the other."""
+
+    def among(self, chosen: Ints) -> "Connections":
+        routes = self.routes.of_pairs(chosen)
+        own = runs_of(routes.first, routes.counts)
+        ends = self.sources[chosen], self.targets[chosen]
+        return Connections(*ends, routes.in_order(), self.rates[own], self.latencies[own])
 
 
 class Pieces(NamedTuple):
@@ -103,6 +110,8 @@ class Traffic:
     """The messages of a dense exchange, for a link model with a `dense_tolerance`."""
     service: Service = ORDINARY
     """It is the default, unless the link model `has_priorities`."""
+    routed_on: Topology | None = None
+    """The pod that its routes were chosen on, if timed faults have made that another than the run's own."""
 
     @classmethod
     def without_pieces(cls, chips: Ints, stream: Stream | None = None, hubs: Hubs | None = None) -> Self:

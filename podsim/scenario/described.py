@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from podsim.network import Link, Topology, Torus
-from podsim.network.faults import cable_faults, chip_faults
+from podsim.network.faults import cable_faults, chip_faults, timed_faults
 from podsim.network.graph import GraphNetwork
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ def fields_of(topology: Topology, default: Link) -> dict[str, Any]:
         "routing": topology.routing,
         "slices": topology.slices,
         "network": _network(topology),
-        "faults": cable_faults(topology) + chip_faults(topology),
+        "faults": cable_faults(topology) + chip_faults(topology) + timed_faults(topology),
+        "reroute_time": topology.reroute_time,
     }
     return _wiring(topology) | {key: value for key, value in fields.items() if value}
 

@@ -7,34 +7,80 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from podsim.arrays import Ints
+from podsim.clock import ticks
 from podsim.inputs.errors import InputError, at, brief
-from podsim.inputs.schema import Count, Model, Number, Whole
+from podsim.inputs.schema import Count, Model, Number, Seconds, Whole
+from podsim.inputs.units import show_time
 from podsim.network import Topology
 from podsim.network.faults import SWITCHES, all_cables, check_connected, switch_cables
+from podsim.network.timed_fault import Cable, TimedFault
 from podsim.steps.base import ChipRef
 
 T = TypeVar("T", bound=Topology)
 
 
-class Fault(Model):
-    """One cable, chip or optical switch, or a number of them drawn at random. With no `speed` it is dead."""
+PARTS = ("link", "chip", "host", "switch", "random_links", "random_chips", "random_switches")
 
-    link: tuple[ChipRef | str, ChipRef | str] | None = None
-    chip: ChipRef | None = None
-    switch: Whole | None = None
-    random_links: Count | None = None
-    random_chips: Count | None = None
-    random_switches: Count | None = None
-    speed: Annotated[Number, Field(ge=0, le=1)] = 0.0
+
+class Fault(Model):
+    """One cable, chip, host or optical switch, or several drawn at random. With no `speed` it is dead."""
+
+    link: tuple[ChipRef | str, ChipRef | str] | None = Field(
+        None, description="A cable, by its two ends. The fault affects both directions."
+    )
+    chip: ChipRef | None = Field(None, description="A chip. Its work slows down, and its links do not.")
+    host: Whole | None = Field(
+        None,
+        description="A host, by its number. Its PCIe links, its network port and its own work slow down.",
+    )
+    switch: Whole | None = Field(None, description="An optical switch, with all the cables through it.")
+    random_links: Count | None = Field(None, description="So many cables, drawn with the scenario's seed.")
+    random_chips: Count | None = Field(None, description="So many chips, drawn likewise.")
+    random_switches: Count | None = Field(None, description="So many optical switches, drawn likewise.")
+    speed: Annotated[Number, Field(ge=0, le=1)] = Field(
+        0.0, description="The share of its speed that is left. A chip or a host can have 0 only with `until`."
+    )
+    at: Seconds = Field(0.0, description="When the fault starts. The default is the start of the run.")
+    until: Seconds | None = Field(
+        None, description="When it ends. By default it lasts to the end of the run."
+    )
 
     @model_validator(mode="after")
-    def _one_target(self) -> Self:
-        kinds = [name for name in type(self).model_fields if name != "speed"]
-        if sum(getattr(self, name) is not None for name in kinds) != 1:
-            raise InputError(f"a fault has exactly one of {', '.join(kinds)}")
-        if self.on_chips and not self.speed:
-            raise InputError("a job cannot run with a dead chip; give it a `speed` above 0, such as 0.5")
+    def _is_sound(self) -> Self:
+        if sum(getattr(self, name) is not None for name in PARTS) != 1:
+            raise InputError(f"a fault has exactly one of {', '.join(PARTS)}")
+        if (self.on_chips or self.host is not None) and not self.speed and self.until is None:
+            raise InputError(
+                f"a job cannot run with a dead {'chip' if self.on_chips else 'host'}; give it a `speed` "
+                "above 0, such as 0.5, or an `until` at which it recovers"
+            )
+        with at("at"):
+            start = ticks(self.at)
+        with at("until"):
+            if self.until is not None and ticks(self.until) <= start:
+                times = f"ends at {show_time(self.until)}, but starts at {show_time(self.at)}"
+                raise InputError(f"the fault {times}; give a later time, counted from the start of the run")
         return self
+
+    @property
+    def is_timed(self) -> bool:
+        """A host's always is, as the wiring keeps no speeds for hosts."""
+        return bool(self.at) or self.until is not None or self.host is not None
+
+    def drawn(self, topology: Topology, random: np.random.Generator) -> TimedFault:
+        """With the parts that it affects."""
+        fault = TimedFault(self.speed, self.at, self.until)
+        if self.host is not None:
+            if self.host > (last := topology.hosts[-1]):
+                raise InputError(f"there is no host {self.host}; they are numbered from 0 to {last}", "host")
+            return fault._replace(hosts=(self.host,))
+        if self.on_chips:
+            return fault._replace(chips=tuple(self.ranks(topology, random)))
+        if self.link or self.random_links:
+            return fault._replace(cables=_pairs(self.cables(topology, random)))
+        switches = [self.switch] if self.switch is not None else _draw(self.random_switches, SWITCHES, random)
+        cables = np.concatenate([switch_cables(topology, switch) for switch in switches])
+        return fault._replace(cables=_pairs(cables), switches=tuple(switches))
 
     @property
     def on_chips(self) -> bool:
@@ -54,11 +100,12 @@ class Fault(Model):
                 ends = f"chips {a} and {b}" if high < wiring.chips else f"{a!r} and {b!r}"
                 raise InputError(f"no cable joins {ends}; the neighbours of {a!r} are {brief(near)}")
             return np.array([[low, high]])
-        if self.random_links:
-            cables = all_cables(topology)
-            return cables[_draw(self.random_links, len(cables), random)]
-        switches = [self.switch] if self.switch is not None else _draw(self.random_switches, SWITCHES, random)
-        return np.concatenate([switch_cables(topology, switch) for switch in switches])
+        cables = all_cables(topology)
+        return cables[_draw(self.random_links, len(cables), random)]
+
+
+def _pairs(cables: Ints) -> tuple[Cable, ...]:
+    return tuple((a, b) for a, b in cables.tolist())
 
 
 def _draw(count: int | None, among: int, random: np.random.Generator) -> list[int]:
@@ -72,16 +119,16 @@ def with_faults(topology: T, faults: tuple[Fault, ...], seed: int) -> T:
     """Where faults overlap, the worse one holds."""
     cables: dict[tuple[int, int], float] = {}
     chips: dict[int, float] = {}
+    timed: list[TimedFault] = []
     random = np.random.default_rng(seed)
     for index, fault in enumerate(faults):
         with at(index):
-            if fault.on_chips:
-                chips |= {
-                    rank: min(fault.speed, chips.get(rank, 1)) for rank in fault.ranks(topology, random)
-                }
-            else:
-                pairs = fault.cables(topology, random).tolist()
-                cables |= {(a, b): min(fault.speed, cables.get((a, b), 1)) for a, b in pairs}
-    faulty = replace(topology, cable_speeds=cables, chip_speeds=chips)
+            drawn = fault.drawn(topology, random)
+        if fault.is_timed:
+            timed.append(drawn)
+        else:
+            chips |= {rank: min(fault.speed, chips.get(rank, 1)) for rank in drawn.chips}
+            cables |= {cable: min(fault.speed, cables.get(cable, 1)) for cable in drawn.cables}
+    faulty = replace(topology, cable_speeds=cables, chip_speeds=chips, timed_faults=tuple(timed))
     check_connected(faulty)
     return faulty

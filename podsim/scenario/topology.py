@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, StrictBool, Tag, model_validator
 
 from podsim.chip import Chip
+from podsim.clock import check_span
 from podsim.inputs.document import is_graph
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.extensible import Extensible, key_of, merged
@@ -113,6 +114,9 @@ class TopologySpec(Extensible):
     slices: Count = 1
     network: NetworkSpec | None = None
     faults: tuple[Fault, ...] = ()
+    reroute_time: Seconds = Field(
+        0.0, description="How long it takes for routes to follow a cable that fails, slows down or recovers."
+    )
 
     @classmethod
     def named(cls, name: Any) -> Any:
@@ -173,6 +177,14 @@ class TopologySpec(Extensible):
         topology = self._grid(self.shape) if self.shape else self._graph()
         with at("faults"):
             topology = with_faults(topology, self.faults, seed) if self.faults else topology
+        if self.reroute_time:
+            with at("reroute_time"):
+                check_span(self.reroute_time)
+                if not any(fault.cables for fault in topology.timed_faults):
+                    raise InputError(
+                        "no cable changes in mid-run; give a fault `at` or `until`, or remove this"
+                    )
+            topology = replace(topology, reroute_time=self.reroute_time)
         if self.routing == "adaptive":
             _ = topology.router  # It refuses some networks, and that error belongs here, not in a step.
         return topology

@@ -46,7 +46,7 @@ def watch(tables: Tables, index: int) -> None:
     """The flows here have new rates. End the step before the resource is too far over or under capacity."""
     resource, background = tables.resources[index], tables.backgrounds[index]
     unused = resource.spare - background.rate
-    if unused < 0 or (unused > 0 and background.is_held):
+    if resource.capacity and (unused < 0 or (unused > 0 and background.is_held)):
         ticks = np.ceil(tables.state[0].slack * resource.capacity / abs(unused))
         _end_step_within(tables, ticks)
 

@@ -4,7 +4,7 @@ from podsim.arrays import NONE
 from podsim.compiled import hot, kernel
 from podsim.fabric import calendar
 from podsim.fabric.flow import background, sending, sharing, trails
-from podsim.fabric.flow.tables import EXCHANGED, SENT, Tables
+from podsim.fabric.flow.tables import EXCHANGED, SENT, STEP, Tables
 from podsim.fabric.stages import moving
 from podsim.fabric.stages.tables import ARRIVED, JOIN, PAUSED, listed
 
@@ -48,7 +48,7 @@ def _handle(tables: Tables, index: int) -> None:
         _join(tables, timer.owner)
     elif timer.kind == EXCHANGED:
         moving.count_for_member(tables, timer.owner)
-    else:
+    elif timer.kind == STEP:
         tables.state[0].is_step_due = True
 
     for connection in listed(tables.started):

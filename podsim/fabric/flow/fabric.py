@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from podsim.arrays import NONE, Floats
+from podsim.arrays import NONE, Bools, Floats, Ints
 from podsim.fabric.calendar import Calendar
-from podsim.fabric.flow import engine, packing, tables
+from podsim.fabric.flow import changing, engine, packing, tables
 from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Holds
-from podsim.fabric.stages.fabric import CHANGES_A_BATCH, StagedFabric
+from podsim.fabric.stages.changing import ChangingFabric
+from podsim.fabric.stages.fabric import CHANGES_A_BATCH
 from podsim.fabric.stages.tables import GROWING, Rows
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
+from podsim.network.traffic import Hubs, Traffic
 
 if TYPE_CHECKING:
     from podsim.fabric.flow.dense.stepping import Stepper
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 RATE_BITS = 44  # Sums of rates then fit a float exactly.
 
 
-class FlowFabric(StagedFabric):
+class FlowFabric(ChangingFabric):
     growing = GROWING | {
         # Each list of users has up to twice the room that it needs, and has left as much again behind.
         "users": (tables.USER, "uses", 4),
@@ -49,6 +50,7 @@ class FlowFabric(StagedFabric):
         fastest = max(symmetry.bandwidth.max(), chip.hbm.rate if chip else 1.0)
         grain = 2.0 ** (math.frexp(fastest)[1] - RATE_BITS)
         self.tables = _empty_tables(capacities, len(symmetry.links), grain)
+        self.nominal = self.tables.resources["capacity"].copy()
         self.closed_trails = bytearray()
         self.new_timers(tables.STEP, 0, 1)
 
@@ -57,7 +59,9 @@ class FlowFabric(StagedFabric):
         # Most runs have no dense exchange, and need not load its kernels.
         from podsim.fabric.flow.dense.stepping import Stepper
 
-        return Stepper(self.tables.resources["capacity"], self.symmetry.latency, self.tolerance)
+        stepper = Stepper(self.nominal, self.symmetry.latency, self.tolerance)
+        stepper.set_speeds(self.tables.speeds)
+        return stepper
 
     def open(self, traffic: Traffic, least_time: int) -> int:
         run = super().open(traffic, least_time)
@@ -71,11 +75,7 @@ class FlowFabric(StagedFabric):
         return run
 
     def write(self, traffic: Traffic) -> Rows:
-        packed = packing.Packed.of(traffic, self.shares_hbm)
-        if self.symmetry.topology.sprays and len(traffic.connections.rates) > len(
-            traffic.connections.sources
-        ):
-            packed = packed.sprayed()
+        packed = self._packed(traffic)
         at = self.reserve(packed.rows())
         packing.write(self.tables, packed, at)
         if traffic.hubs:
@@ -84,10 +84,49 @@ class FlowFabric(StagedFabric):
 
     def run_until(self, until: int) -> int:
         state = self.tables.state[0]
-        if state["is_step_due"]:
+        if state["is_step_due"] and not self.tables.switched[0]:
             state["is_step_due"] = False
             self.stepper.take_step(self.tables, self.now)
         return engine.advance(self.tables, until)
+
+    def set_speeds(self, speeds: Floats, avoided: Bools) -> None:
+        if "stepper" in vars(self):
+            self.stepper.interrupt(self.tables, self.now)
+            self.stepper.set_speeds(speeds)
+            self._record()
+        state, links = self.tables.state[0], np.flatnonzero(speeds != self.tables.speeds)
+        self.tables.speeds[:], state["effort"] = speeds, 0
+        capacities = np.ceil(self.nominal[: self.links] * speeds / state["grain"]) * state["grain"]
+        changing.set_capacities(self.tables, links, capacities)
+        engine.advance(self.tables, self.now)
+
+    def reroute(self, run: int, traffic: Traffic) -> None:
+        if traffic.hubs:
+            self.stepper.run_at(self.rows[run]).go_on_with(traffic.hubs)
+        else:
+            super().reroute(run, traffic)
+
+    def unsent(self, run: int) -> Hubs | None:
+        return self.stepper.unsent(self.rows[run])
+
+    def stop_flows(self, flows: Ints) -> Floats:
+        return changing.stop(self.tables, flows)
+
+    def write_flows(self, traffic: Traffic, connections: Ints) -> tuple[int, Ints]:
+        packed = self._packed(traffic)
+        rows, counts = packed.rows(), packed.staged.connections.routes.counts
+        at = self.reserve(Rows(flows=rows.flows, uses=rows.uses, timers=rows.flows))
+        packing.write_flows(self.tables, packed, at)
+        self.tables.flows["connection"][at.flows :][: rows.flows] = connections.repeat(counts)
+        return at.flows, counts
+
+    def resume_flows(self, flows: Ints, sizes: Floats, earlier: Ints) -> None:
+        changing.resume(self.tables, flows, sizes, earlier)
+
+    def _packed(self, traffic: Traffic) -> packing.Packed:
+        packed, connections = packing.Packed.of(traffic, self.shares_hbm), traffic.connections
+        sprays = (traffic.routed_on or self.symmetry.topology).sprays
+        return packed.sprayed() if sprays and len(connections.rates) > len(connections.sources) else packed
 
     def close(self, run: int) -> None:
         super().close(run)
@@ -112,6 +151,7 @@ def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables
         state=state,
         calendar=Calendar.empty(),
         resources=resources,
+        speeds=np.ones(links),
         backgrounds=np.zeros(len(resources), tables.BACKGROUND),
         tiers=np.zeros((0, len(resources)), tables.TIER),
         heap=np.empty(len(resources), tables.HEAP),

@@ -65,6 +65,12 @@ def write(tables: Tables, traffic: Packed, at: Rows) -> None:
     _write_flows(tables, traffic, at, first_timer)
 
 
+@kernel
+def write_flows(tables: Tables, traffic: Packed, at: Rows) -> None:
+    """The same for just its flows."""
+    _write_flows(tables, traffic, at, at.timers)
+
+
 @hot
 def _write_flows(tables: Tables, traffic: Packed, at: Rows, first_timer: int) -> None:
     sources, targets, routes, rates, latencies = traffic.staged.connections
@@ -101,7 +107,7 @@ def _write_use(tables: Tables, index: int, resource: int, weight: float) -> int:
 def _narrowest(tables: Tables, flow: Row) -> int:
     narrowest, largest_share = np.int64(NONE), 0.0
     for use in tables.uses[flow.first_use : flow.end_use]:
-        share = use.weight / tables.resources[use.resource].capacity
+        share = use.weight / max(tables.resources[use.resource].capacity, tables.state[0].grain)
         if share > largest_share:
             narrowest, largest_share = np.int64(use.resource), share
     return int(narrowest)

@@ -28,7 +28,7 @@ def finish_flow(tables: Tables, index: int) -> None:
         if connection.first != NONE:
             start_piece(tables, connection, flow.timer)
     if flow.attached and not flow.sending:
-        _switch(tables, index)
+        switch(tables, index)
 
 
 @hot
@@ -47,11 +47,11 @@ def start_piece(tables: Tables, connection: Row, cause: int) -> None:
         if flow.attached or not size:
             sharing.schedule_end(tables, flow)
         else:
-            _switch(tables, index)
+            switch(tables, index)
 
 
 @hot
-def _switch(tables: Tables, index: int) -> None:
+def switch(tables: Tables, index: int) -> None:
     """A flow has started or stopped. Its resources are told once all else at this time has happened."""
     if not tables.flows[index].switched:
         tables.flows[index].switched = True

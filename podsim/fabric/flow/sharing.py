@@ -88,7 +88,7 @@ def share(tables: Tables) -> None:
 
 
 @hot
-def _catch_up(tables: Tables, flow: Row) -> None:
+def catch_up(tables: Tables, flow: Row) -> None:
     """Bring a flow's count of bytes left up to the present."""
     now = calendar.now(tables.calendar)
     flow.left = max(0.0, flow.left - flow.rate * (now - flow.since) / TICKS)
@@ -113,16 +113,17 @@ def schedule_end(tables: Tables, flow: Row) -> None:
 @hot
 def record_flows(tables: Tables, index: int) -> None:
     """From now on, a link carries just its flows."""
-    share = 1 - tables.resources[index].spare / tables.resources[index].capacity
+    resource = tables.resources[index]
+    share = 1 - resource.spare / resource.capacity if resource.capacity else 0.0
     record_use(tables, index, calendar.now(tables.calendar), share, UNSPENT)
 
 
 @hot
 def record_use(tables: Tables, index: int, time: int, share: float, margin: float) -> None:
-    """From `time` on, a link sends at `share` of its bandwidth. Within `margin` of 1, it is full."""
+    """From `time` on, a link sends at `share` of its capacity. Within `margin` of 1, it is full."""
     state, resource = tables.state[0], tables.resources[index]
     change = tables.changes[state.changes]
-    change.time, change.link, change.share = time, index, share
+    change.time, change.link, change.share = time, index, share * tables.speeds[index]
     state.changes += 1
     if share < 1 - margin:
         resource.full_since = NONE
@@ -310,7 +311,7 @@ def _commit(tables: Tables) -> None:
         flow = tables.flows[index]
         flow.listed = False
         if flow.share != flow.rate:
-            _catch_up(tables, flow)
+            catch_up(tables, flow)
             flow.rate = flow.share
             schedule_end(tables, flow)
     for index in listed(tables.touched):

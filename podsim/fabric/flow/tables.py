@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from podsim.arrays import Ints
+from podsim.arrays import Floats, Ints
 from podsim.compiled import Table, record
 from podsim.fabric.calendar import Calendar
 from podsim.fabric.stages.tables import OWN_KINDS
@@ -119,6 +119,8 @@ class Tables(NamedTuple):
     trails: Table
     """One for each timer."""
     resources: Table
+    speeds: Floats
+    """The share of its bandwidth that timed faults leave to each link."""
     backgrounds: Table
     tiers: Table
     """As [tier, resource]."""

@@ -22,14 +22,14 @@ def begin(trail: Row, leader: int) -> None:
 def hold(tables: Tables, flow: Row, holder: int) -> None:
     """From now on, `holder` sets a flow's rate. With NONE, it is at its own limit."""
     if holder != flow.holder:
-        _catch_up(tables, flow)
+        catch_up(tables, flow)
         flow.holder = holder
 
 
 @hot
 def end(tables: Tables, flow: Row) -> None:
     """A flow has sent its part of a piece."""
-    _catch_up(tables, flow)
+    catch_up(tables, flow)
     resource = flow.narrowest if flow.holder == NONE else flow.holder
     note_full(tables.trails[flow.timer], tables.resources[resource].full_since)
 
@@ -53,7 +53,8 @@ def add(tables: Tables, trail: Row, holder: int, ticks: float) -> None:
 
 
 @hot
-def _catch_up(tables: Tables, flow: Row) -> None:
+def catch_up(tables: Tables, flow: Row) -> None:
+    """Bring a flow's trail up to the present."""
     now, trail = calendar.now(tables.calendar), tables.trails[flow.timer]
     ticks, flow.held_since = now - flow.held_since, now
     if ticks and flow.holder != NONE:

@@ -14,7 +14,7 @@ from podsim.fabric.packet.tables import (
     Tables,
 )
 from podsim.fabric.stages import moving
-from podsim.fabric.stages.tables import ARRIVED, PAUSED, listed
+from podsim.fabric.stages.tables import ALARM, ARRIVED, PAUSED, listed
 
 MOST_EFFORT = 2**21  # Python gets a turn this often, for Ctrl-C and progress.
 
@@ -68,7 +68,7 @@ def _handle(tables: Tables, timer: Row) -> None:
         packet = senders.run_stream(tables, timer.owner)
     elif timer.kind == PACKET_IN:
         packet = timer.owner
-    else:
+    elif timer.kind != ALARM:
         _change_stage(tables, timer)
     if packet != NONE:
         link = links.offer(tables, packet)

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from podsim.arrays import NONE, Ints, starts_of
+from podsim.arrays import NONE, Bools, Floats, Ints, starts_of
 from podsim.clock import TICKS
 from podsim.compiled import Table
 from podsim.fabric.calendar import Calendar
-from podsim.fabric.packet import engine, packing, tables, wires
+from podsim.fabric.packet import changing, engine, packing, tables, wires
 from podsim.fabric.packet.channels import check_enough, policy_for
 from podsim.fabric.packet.settings import Settings
 from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Findings
-from podsim.fabric.stages.fabric import CHANGES_A_BATCH, StagedFabric, at_least
+from podsim.fabric.stages.changing import ChangingFabric
+from podsim.fabric.stages.fabric import CHANGES_A_BATCH, at_least
 from podsim.fabric.stages.tables import GROWING, Rows
 from podsim.fabric.usage import Usage
 from podsim.inputs.errors import InputError
@@ -29,7 +30,7 @@ FIRST_ROOM = 64  # On each wire.
 MOST_CHANNELS = 2**15 - 1  # A packet keeps its channel in 16 bits.
 
 
-class PacketFabric(StagedFabric):
+class PacketFabric(ChangingFabric):
     growing = GROWING | {
         "senders": (tables.SENDER, "flows", 1),
         "ports": ("i4", "uses", 1),
@@ -43,6 +44,10 @@ class PacketFabric(StagedFabric):
         self.topology, self.settings, router = topology, settings, topology.router
         distances = router.distances() if isinstance(router, Adapting) else np.zeros((1, 1), np.uint16)
         self.policy = policy_for(topology, settings.virtual_channels, int(distances.max()))
+        self.any_routes = self.policy._replace(legs=0)
+        """The policy for routes that were chosen round a timed fault."""
+        self.avoided = np.zeros(len(topology.wiring), bool)
+        self.open_runs: set[int] = set()
         self.tallies: dict[Traffic, int] = {}
         self.messages: dict[Traffic, int] = {}
         self.runs_of: Counter[Traffic] = Counter()
@@ -66,6 +71,8 @@ class PacketFabric(StagedFabric):
             credit_wires=np.zeros(count, tables.WIRE),
             flying_credits=np.zeros(FIRST_ROOM * count, tables.CREDIT),
             carried=np.zeros((0, len(links)), np.int64),
+            detours=np.zeros((0, topology.chips), np.int64),
+            strayed=np.zeros((0, len(links)), np.int64),
             changes=np.empty(2 * len(links) + CHANGES_A_BATCH, CHANGE),
             **self.empty_tables(),
         )
@@ -81,10 +88,12 @@ class PacketFabric(StagedFabric):
     def open(self, traffic: Traffic, least_time: int) -> int:
         self.runs_of[traffic] += 1
         self._count_weight(traffic, 1)
-        return super().open(traffic, least_time)
+        self.open_runs.add(run := super().open(traffic, least_time))
+        return run
 
     def close(self, run: int) -> None:
         self._count_weight(self.traffic[run], -1)
+        self.open_runs.remove(run)
         super().close(run)
 
     def _count_weight(self, traffic: Traffic, change: int) -> None:
@@ -92,12 +101,7 @@ class PacketFabric(StagedFabric):
         self.tables.state["lightest"] = np.float32(min(self.weights, default=1))
 
     def write(self, traffic: Traffic) -> Rows:
-        routes, are_shifted = packing.routes_of(traffic), bool(traffic.stream and traffic.stream.is_shared)
-        needed = self.policy.needed(routes, are_shifted)
-        check_enough(self.topology, self.settings.virtual_channels, needed)
-        self.policy = self.policy._replace(channels=max(self.policy.channels, needed))
-        self.tables.state["channels"] = self.policy.channels
-        first = self._block(traffic.service, self.policy.channels)
+        routes, own = packing.routes_of(traffic), self._channels(traffic)
         if (traffic.stream or self.policy.escapes) and len(routes.links) and traffic not in self.tallies:
             self.tallies[traffic] = len(self.tallies)
             if len(self.tallies) > len(carried := self.tables.carried):
@@ -105,7 +109,6 @@ class PacketFabric(StagedFabric):
         at = self.reserve(packing.rows(traffic))
         self.messages[traffic] = at.messages
         tally = self.tallies.get(traffic, NONE)
-        own = packing.Channels(first, self.policy.lanes(routes, are_shifted))
         packing.write(self.tables, self.topology, traffic, at, own, tally)
         return at
 
@@ -119,6 +122,72 @@ class PacketFabric(StagedFabric):
                 flying_credits=wires.widened(old.credit_wires, old.flying_credits),
             )
         return engine.advance(self.tables, until)
+
+    def set_speeds(self, speeds: Floats, avoided: Bools) -> None:
+        links, bandwidth = self.tables.links, self.topology.wiring.bandwidth
+        paces = TICKS / np.where(bandwidth > 0, bandwidth, np.inf)
+        changing.set_speeds(self.tables, np.flatnonzero(speeds != links["speed"]), speeds, paces)
+        if (avoided != self.avoided).any():
+            self.avoided, links["detours"] = avoided, NONE
+            if self._watch_strays():
+                self._write_detours(dead := np.flatnonzero(avoided))
+                changing.offer_again(self.tables, changing.take_waiting(self.tables, dead))
+
+    def stop_flows(self, flows: Ints) -> Floats:
+        return changing.stop(self.tables, flows)
+
+    def write_flows(self, traffic: Traffic, connections: Ints) -> tuple[int, Ints]:
+        routes, own = traffic.connections.routes, self._channels(traffic)
+        at = self.reserve(Rows(flows=len(own.lanes), timers=len(own.lanes), uses=packing.ports_for(routes)))
+        packing.write_senders(self.tables, self.topology, traffic, at, own, NONE)
+        self.tables.senders["owner"][at.flows :][: len(own.lanes)] = connections.repeat(routes.counts)
+        return at.flows, routes.counts
+
+    def resume_flows(self, flows: Ints, sizes: Floats, earlier: Ints) -> None:
+        changing.resume(self.tables, flows, np.ceil(sizes).astype(np.int64))
+
+    def moved(self, run: int) -> Floats | None:
+        gains, row = super().moved(run), self.tables.runs["strays"][run]
+        if row == NONE or not self.tables.strayed[row].any():
+            return gains
+        return np.asarray(self.tables.strayed[row] + (0.0 if gains is None else gains))
+
+    def _watch_strays(self) -> bool:
+        """Give a row of `strayed` to each run whose packets may meet an avoided link. Says if any has one."""
+        rows, count = self.tables.runs["strays"], len(self.tables.strayed)
+        for run in sorted(self.open_runs):
+            traffic = self.traffic[run]
+            if rows[run] == NONE and (
+                run in self.changed or self.avoided[traffic.connections.routes.links].any()
+            ):
+                self.changed.setdefault(run, traffic)
+                rows[run], count = count, count + 1
+        more = count - len(self.tables.strayed)
+        self.tables = self.tables._replace(strayed=np.pad(self.tables.strayed, ((0, more), (0, 0))))
+        return bool(self.avoided.any()) and any(rows[run] != NONE for run in self.open_runs)
+
+    def _write_detours(self, dead: Ints) -> None:
+        wiring, needed = self.topology.wiring, 1
+        nodes, self.tables.links["detours"][dead] = np.unique(wiring.source[dead], return_inverse=True)
+        detours = np.full((len(nodes), self.topology.chips), NONE)
+        for row, node in zip(detours, nodes.tolist(), strict=True):
+            chips, routes = changing.detours_from(wiring, node, self.avoided)
+            needed = max(needed, self.any_routes.needed(routes, are_shifted=False))
+            at = self.reserve(Rows(uses=packing.ports_for(routes)))
+            row[chips] = packing.write_routes(self.tables, self.topology, routes, at, routes.counts)
+        self.tables = self.tables._replace(detours=detours)
+        self.tables.state["detour_lane"] = self._block(object(), needed)
+
+    def _channels(self, traffic: Traffic) -> packing.Channels:
+        routes, are_shifted = packing.routes_of(traffic), bool(traffic.stream and traffic.stream.is_shared)
+        policy = self.any_routes if traffic.routed_on else self.policy
+        needed = policy.needed(routes, are_shifted)
+        check_enough(traffic.routed_on or self.topology, self.settings.virtual_channels, needed)
+        policy = policy._replace(channels=max(policy.channels, needed))
+        if not traffic.routed_on:
+            self.policy, self.tables.state["channels"] = policy, policy.channels
+        first = self._block((traffic.service, not traffic.routed_on), policy.channels)
+        return packing.Channels(first, policy.lanes(routes, are_shifted))
 
     def usage(self) -> Usage:
         engine.close_spans(self.tables)
@@ -155,7 +224,8 @@ class PacketFabric(StagedFabric):
         links["is_inside"] = wiring.reach >= 0
         links["wire"] = np.unique(links["latency"], return_inverse=True)[1]
         links["level"], links["rank"] = self.policy.levels, self.policy.ranks
-        links["first_wanted"] = links["stalled_since"] = NONE
+        links["first_wanted"] = links["stalled_since"] = links["detours"] = NONE
+        links["speed"] = 1
         return links
 
     def _block(self, key: Hashable, count: int) -> int:
@@ -174,7 +244,7 @@ class PacketFabric(StagedFabric):
         if len(self.tables.channels) // len(wiring) + more > MOST_CHANNELS:
             raise InputError(
                 f"this needs over {MOST_CHANNELS:,} virtual channels on a link; "
-                "use fewer different priorities and weights, or the flow model",
+                "use fewer priorities, weights and timed faults, or the flow model",
                 "link_model",
             )
         added = np.zeros((more, len(wiring)), tables.CHANNEL)

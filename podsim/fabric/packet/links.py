@@ -58,6 +58,8 @@ def offer(tables: Tables, index: int) -> int:
         _vacate(tables, packet, now)
         senders.deliver(tables, index)
         return NONE
+    if tables.links[number].detours != NONE:
+        number = steering.detour(tables, node, packet, number)
     # A packet cuts through, but cannot leave over a fast link before it has come in over a slow one.
     soonest = packet.tail - _wire_time(tables.links[number], packet)
     if soonest > now:
@@ -82,6 +84,8 @@ def offer(tables: Tables, index: int) -> int:
 def serve(tables: Tables, number: int) -> None:
     """An idle link sends the first in priority of the packets that it has credit for."""
     link, now = tables.links[number], calendar.now(tables.calendar)
+    if link.is_dead:
+        return
     channel = queues.first_with_credit(tables, link)
     if channel == NONE:
         if link.stalled_since == NONE:
@@ -109,7 +113,7 @@ def close_span(tables: Tables, number: int) -> None:
     if link.span_busy:
         start, stop = tables.changes[state.changes], tables.changes[state.changes + 1]
         start.time, start.link = link.span_start, number
-        start.share = link.span_busy / (link.free_at - link.span_start)
+        start.share = link.speed * link.span_busy / (link.free_at - link.span_start)
         stop.time, stop.link, stop.share = link.free_at, number, 0.0
         state.changes += 2
         link.span_busy = 0

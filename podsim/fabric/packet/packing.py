@@ -24,7 +24,7 @@ def rows(traffic: Traffic) -> Rows:
     return shared._replace(
         flows=shared.flows + streams,
         timers=shared.timers + streams,
-        uses=len(routes.links) + 2 * (len(routes.starts) - 1),
+        uses=ports_for(routes),
         messages=len(traffic.stream.slots) if traffic.stream else 0,
     )
 
@@ -39,21 +39,37 @@ class Channels(NamedTuple):
 def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: Channels, tally: int) -> None:
     """`tally` is the row of `carried` for this traffic."""
     first_timer = _write_run(tables, Staged.of(traffic), at)
-    routes, lanes = routes_of(traffic), own.lanes
-    starts = at.uses + routes.starts[:-1] + 2 * np.arange(len(lanes))
-    _write_ports(tables.ports, routes, starts, lanes, topology.wiring.first, topology.wiring.source)
-
-    senders = tables.senders[at.flows : at.flows + (len(traffic.chips) if traffic.stream else len(lanes))]
-    senders["tally"], senders["timer"] = tally, first_timer + np.arange(len(senders))
-    senders["first_virtual"], (senders["priority"], senders["weight"]) = own.first, traffic.service
-    kind = STREAM_DUE if traffic.stream else FLOW_DUE
-    write_timers(tables.calendar.timers[first_timer:][: len(senders)], kind, at.flows)
     tables.runs["first_stream"][at.runs] = at.flows if traffic.stream else NONE
+    tables.runs["strays"][at.runs] = NONE
+    write_senders(tables, topology, traffic, at._replace(timers=first_timer), own, tally)
+
+
+def write_senders(
+    tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: Channels, tally: int
+) -> None:
+    starts = write_routes(tables, topology, routes_of(traffic), at, own.lanes)
+    senders = tables.senders[at.flows : at.flows + len(traffic.chips if traffic.stream else own.lanes)]
+    senders["tally"], senders["timer"] = tally, at.timers + np.arange(len(senders))
+    senders["first_virtual"], (senders["priority"], senders["weight"]) = own.first, traffic.service
+    senders["is_rerouted"] = traffic.routed_on is not None
+    kind = STREAM_DUE if traffic.stream else FLOW_DUE
+    write_timers(tables.calendar.timers[at.timers :][: len(senders)], kind, at.flows)
     if traffic.stream:
         _write_streams(tables, senders, traffic.chips, traffic.stream, at, starts)
     else:
-        _write_flows(tables, senders, traffic, at, lanes)
+        _write_flows(tables, senders, traffic, at, own.lanes)
         senders["route"] = starts
+
+
+def ports_for(routes: Routes) -> int:
+    return len(routes.links) + 2 * (len(routes.starts) - 1)
+
+
+def write_routes(tables: Tables, topology: Topology, routes: Routes, at: Rows, lanes: Ints) -> Ints:
+    """Returns each one's place in `ports`."""
+    starts: Ints = at.uses + routes.starts[:-1] + 2 * np.arange(len(lanes))
+    _write_ports(tables.ports, routes, starts, lanes, topology.wiring.first, topology.wiring.source)
+    return starts
 
 
 def _write_flows(tables: Tables, flows: Table, traffic: Traffic, at: Rows, lanes: Ints) -> None:

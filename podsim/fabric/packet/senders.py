@@ -24,16 +24,22 @@ def start_piece(tables: Tables, connection: Row) -> None:
     now, flows = calendar.now(tables.calendar), connection.end_flow - connection.first_flow
     part = int(np.ceil(tables.pieces[connection.first].bytes / flows))
     connection.unsent, delivery = flows, tables.deliveries[connection.first]
-    delivery.packets_left, delivery.time = flows * _packets_for(tables, part), now
+    delivery.packets_left, delivery.time = flows * packets_for(tables, part), now
     for flow in tables.senders[connection.first_flow : connection.end_flow]:
-        flow.cargo, flow.left, flow.birth, flow.made = connection.first, part, now, now
-        flow.packets_left = _packets_for(tables, part)
-        tables.sending[flow.chip] += 1
-        if tables.ports[flow.route + 1] == NONE:  # A kernel's bytes cross no link, and only take their time.
-            flow.packets_left, flow.made = 0, now + round(part * flow.pace)
-            _arrive(tables, flow.cargo, _packets_for(tables, part), flow.made)
-        due = _next_turn(tables, flow, now) if flow.packets_left else flow.made
-        calendar.schedule(tables.calendar, flow.timer, due)
+        start_flow(tables, flow, connection.first, part)
+
+
+@hot
+def start_flow(tables: Tables, flow: Row, piece: int, part: int) -> None:
+    now = calendar.now(tables.calendar)
+    flow.cargo, flow.left, flow.birth, flow.made = piece, part, now, now
+    flow.packets_left = packets_for(tables, part)
+    tables.sending[flow.chip] += 1
+    if tables.ports[flow.route + 1] == NONE:  # A kernel's bytes cross no link, and only take their time.
+        flow.packets_left, flow.made = 0, now + round(part * flow.pace)
+        _arrive(tables, flow.cargo, packets_for(tables, part), flow.made)
+    due = _next_turn(tables, flow, now) if flow.packets_left else flow.made
+    calendar.schedule(tables.calendar, flow.timer, due)
 
 
 @hot
@@ -56,7 +62,7 @@ def run_flow(tables: Tables, index: int) -> int:
 def start_stream(tables: Tables, stream: Row) -> None:
     run, now = tables.runs[tables.members[stream.owner].run], calendar.now(tables.calendar)
     stream.started, stream.cargo, stream.last_arrival = now, stream.first_message, now + run.duration
-    stream.undelivered = (stream.end_message - stream.first_message) * _packets_for(tables, run.message_bytes)
+    stream.undelivered = (stream.end_message - stream.first_message) * packets_for(tables, run.message_bytes)
     _take_message(tables, stream)
     _wake(tables, stream)
 
@@ -134,7 +140,7 @@ def _next_turn(tables: Tables, flow: Row, now: int) -> int:
 def _take_message(tables: Tables, stream: Row) -> None:
     if stream.cargo < stream.end_message:
         run, message = tables.runs[tables.members[stream.owner].run], tables.messages[stream.cargo]
-        stream.left, stream.packets_left = run.message_bytes, _packets_for(tables, run.message_bytes)
+        stream.left, stream.packets_left = run.message_bytes, packets_for(tables, run.message_bytes)
         stream.birth = _birth(tables, stream, stream.cargo)
         stream.route, stream.target = message.route, tables.senders[message.receiver].chip
         stream.lane = stream.first_virtual + stream.cargo % tables.ports[message.route]
@@ -168,6 +174,7 @@ def _emit(tables: Tables, index: int) -> int:
     packet.serial = (sender.cargo + sender.packets_left) % 256
     packet.hop, packet.lane = sender.route + 1, sender.lane
     packet.first_virtual, packet.priority = sender.first_virtual, sender.priority
+    packet.is_rerouted = sender.is_rerouted
     # Between slices there is only one way.
     is_adaptive = state.escapes and sender.chip // state.slice_chips == sender.target // state.slice_chips
     packet.target = sender.target if is_adaptive else NONE
@@ -181,5 +188,5 @@ def first_link(tables: Tables, sender: Row) -> int:
 
 
 @hot
-def _packets_for(tables: Tables, size: int) -> int:
+def packets_for(tables: Tables, size: int) -> int:
     return int(max(1, -(-size // tables.state[0].packet_bytes)))

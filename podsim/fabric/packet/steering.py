@@ -23,6 +23,30 @@ def usual_link(tables: Tables, node: int, packet: Row) -> int:
 
 
 @hot
+def detour(tables: Tables, node: int, packet: Row, dead: int) -> int:
+    """Give a packet that has met a dead link another route, if there is one. Returns its next link."""
+    sender = tables.senders[packet.sender]
+    row = tables.runs[tables.members[tables.connections[sender.owner].source].run].strays
+    route = tables.detours[tables.links[dead].detours, sender.target]
+    if row == NONE or route == NONE:
+        return dead
+    _count_rest(tables, node, packet, row, -packet.bytes)
+    # Each change of routes has later channels of its own, so that old and new routes close no circle.
+    packet.hop, packet.lane, packet.is_rerouted = route + 1, tables.state[0].detour_lane, True
+    _count_rest(tables, node, packet, row, packet.bytes)
+    return usual_link(tables, node, packet)
+
+
+@hot
+def _count_rest(tables: Tables, node: int, packet: Row, row: int, size: int) -> None:
+    hop = int(packet.hop)
+    while tables.ports[hop] != NONE:
+        link = tables.first_link[node] + tables.ports[hop]
+        tables.strayed[row, link] += size
+        node, hop = int(tables.links[link].target), hop + 1
+
+
+@hot
 def steer(tables: Tables, node: int, packet: Row, usual: int) -> int:
     """Set a packet's next virtual channel, and return its link."""
     link = NONE if packet.target == NONE else _free_link(tables, node, packet)
@@ -37,8 +61,10 @@ def steer(tables: Tables, node: int, packet: Row, usual: int) -> int:
 def _ordered_channel(tables: Tables, packet: Row, link: Row) -> int:
     """The channel of `link` that a packet may wait for."""
     state, before = tables.state[0], tables.links[max(packet.link, 0)]
+    if packet.is_rerouted and packet.link != NONE and packet.virtual >= packet.lane:
+        return int(packet.virtual + (link.rank <= before.rank))
     was_free = 0 < state.escapes <= packet.virtual - packet.first_virtual
-    if packet.link == NONE or was_free or link.level > before.level:
+    if packet.link == NONE or packet.is_rerouted or was_free or link.level > before.level:
         return int(packet.lane)
     if link.rank > before.rank:
         return int(packet.virtual)

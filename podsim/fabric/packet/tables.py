@@ -19,6 +19,7 @@ STATE = record(
     stride="i8",
     escapes="i8",
     slice_chips="i8",
+    detour_lane="i8",  # The first channel of the latest `detours`.
     lightest="f8",  # The least weight of any run under way.
     packets_used="i8",  # The rows of `packets` that have ever been used,
     free_packet="i8",  # and the first of those that are free again.
@@ -41,9 +42,12 @@ LINK = record(
     rank="i4",  # These two place it in an order. See `channels.py`.
     level="i2",
     is_inside="?",  # Whether it works, and is within a slice.
+    is_dead="?",
     target="i4",
+    detours="i4",  # Its row of `detours`, or NONE.
     input="i4",  # Its place among the links into that node.
     stalled="i8",
+    speed="f8",  # The share of its bandwidth that timed faults leave to it.
     turn="i8",  # For round robin: the round that it has reached,
     first_turn="i8",  # and its first entry in `turns`.
 )
@@ -77,6 +81,7 @@ PACKET = record(
     serial="u1",  # Spreads adaptive packets over the free channels.
     first_virtual="i2",  # The first channel of its class of service.
     priority="i1",
+    is_rerouted="?",  # Whether its route was chosen round a timed fault.
 )
 
 CREDIT = record(time="i8", link="i4", channel="i4", bytes="i4")
@@ -101,6 +106,7 @@ SENDER = record(
     lane="i2",
     first_virtual="i2",
     priority="i1",
+    is_rerouted="?",
     is_stream="?",
     # The rest is for a stream.
     first_message="u4",
@@ -118,7 +124,14 @@ MESSAGE = record(slot="u4", route="u4", receiver="u4", latency="f4")
 DELIVERY = record(packets_left="i8", time="i8")
 """A piece's, on its present leg."""
 
-RUN = record(first_member="i4", first_stream="i4", message_bytes="i8", slot_time="f8", duration="i8")
+RUN = record(
+    first_member="i4",
+    first_stream="i4",
+    message_bytes="i8",
+    slot_time="f8",
+    duration="i8",
+    strays="i8",  # Its row of `strayed`, or NONE.
+)
 
 
 class Tables(NamedTuple):
@@ -147,6 +160,10 @@ class Tables(NamedTuple):
     deliveries: Table
     carried: Ints
     """The bytes on each link, for traffic whose routes are not known beforehand."""
+    detours: Ints
+    """For packets that meet a dead link: the route in `ports` from there to each chip, or NONE."""
+    strayed: Ints
+    """The bytes that each link has gained or lost by those, for each run that may have had such packets."""
     changes: Table
     connections: Table
     legs: Ints

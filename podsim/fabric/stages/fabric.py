@@ -1,7 +1,7 @@
 """The Python side of a link model whose engine is compiled. It keeps the engine's tables large enough."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from operator import add
 from typing import Any, ClassVar
@@ -35,6 +35,8 @@ class StagedFabric(ABC):
         """The first of each run."""
         self.run_of_member: list[int] = []
         self.closed: dict[Traffic, list[int]] = defaultdict(list)
+        self.repeats: Counter[int] = Counter()
+        """How often each run has closed."""
 
     @abstractmethod
     def write(self, traffic: Traffic) -> Rows:
@@ -75,6 +77,7 @@ class StagedFabric(ABC):
 
     def close(self, run: int) -> None:
         self.closed[self.traffic[run]].append(run)
+        self.repeats[run] += 1
 
     def usage(self) -> Usage:
         self._record()

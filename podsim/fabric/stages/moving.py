@@ -37,6 +37,7 @@ def enter(tables: Tables, index: int) -> None:
 def finish_piece(tables: Tables, connection: Row) -> int:
     """All of a connection's first piece has left. Returns that piece."""
     count_for_member(tables, connection.source)
+    connection.sent += tables.pieces[connection.first].bytes
     return _dequeue(tables, connection)
 
 

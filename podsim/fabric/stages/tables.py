@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from podsim.arrays import Ints
 from podsim.compiled import hot, inlined, record
 
-# What a timer is for. Its owner is a member or a piece. A link model numbers its own kinds from `OWN_KINDS`.
-JOIN, ARRIVED, OWN_KINDS = range(3)
+# What a timer is for. Its owner is a member or a piece, but an alarm only brings the clock to its time.
+# A link model numbers its own kinds from `OWN_KINDS`.
+JOIN, ARRIVED, ALARM, OWN_KINDS = range(4)
 PAUSED = -1
 """What an engine returns in place of a time when Python should have a turn."""
 
@@ -20,6 +21,7 @@ CONNECTION = record(
     first_flow="u4",  # A flow is one of its routes.
     end_flow="u4",
     arrival="i8",  # When the parts that have left will all have arrived.
+    sent="f8",  # The bytes of the pieces that have left, in all the runs that have had this row.
     unsent="i4",  # How many parts have yet to leave.
     first="i4",  # Its queue of pieces. The first is being sent.
     last="i4",

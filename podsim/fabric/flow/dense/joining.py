@@ -97,6 +97,11 @@ def begin_step(tables: Tables, table: Table, step: Step, ticks: int) -> None:
 
 
 @kernel
+def cancel_step(tables: Tables) -> None:
+    calendar.cancel(tables.calendar, STEP_TIMER)
+
+
+@kernel
 def end_step(tables: Tables, table: Table, served: Floats, latencies: Ints, tolerance: float) -> int:
     """Charge the resources for what they `served` in the step that ends now. Returns when it has arrived."""
     start, now, arrived = tables.state[0].step_start, calendar.now(tables.calendar), 0

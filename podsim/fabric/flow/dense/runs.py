@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from podsim.arrays import NONE, Ints
+from podsim.arrays import NONE, Ints, starts_of
 from podsim.clock import NEVER
 from podsim.fabric.flow.dense import ending, sweeps
 from podsim.fabric.flow.dense.levels import Levels
 from podsim.fabric.flow.dense.sweeps import Exchange, Step
 from podsim.fabric.flow.tables import Tables
 from podsim.fabric.stages.tables import Rows
+from podsim.network.traffic import Hubs
 
 
 class DenseRun:
@@ -18,6 +19,8 @@ class DenseRun:
 
     def __init__(self, exchange: Exchange, at: Rows, least_time: int, priority: int) -> None:
         self.exchange, self.at, self.least_time, self.priority = exchange, at, least_time, priority
+        self.has_floor = True
+        """Whether it cannot end within its `least_time`, which holds only while the links stay as they are."""
         self.members = self.before_step = exchange.members
         self.start, self.joined = NONE, 0
         self.ended: Ints = np.empty(0, np.int64)
@@ -45,7 +48,7 @@ class DenseRun:
         self.before_step = self.members.view(np.uint8).copy().view(self.members.dtype)
         last_leaves = sweeps.sweep(self.exchange, step, levels.quotas, levels.exchanges, True)
         self.is_sending, self.ended = sweeps.is_sending(self.exchange), ending.ended(self.members)
-        if not (self.is_sending or self.members["unsent"].any()):
+        if self.has_floor and not (self.is_sending or self.members["unsent"].any()):
             # Its links may be in debt, and the exchange as a whole must not gain by that.
             self.delay_ended(self.start + self.least_time - self.last_end)
         return last_leaves
@@ -54,6 +57,21 @@ class DenseRun:
         sweeps.undo(self.exchange, step, levels.quotas)
         ending.recall(tables, self.exchange, self.at, self.before_step)
         self.is_sending, self.ended = True, self.ended[:0]
+
+    @property
+    def unsent(self) -> Hubs:
+        """Between two steps."""
+        exchange = self.exchange
+        return exchange.routes._replace(sizes=exchange.left.clip(0) * np.float32(exchange.weight))
+
+    def go_on_with(self, hubs: Hubs) -> None:
+        """Between two steps, replace all that it has yet to send. The first of `hubs` must be its own."""
+        old = self.exchange
+        self.exchange = Exchange.of(hubs, len(self.members), old.hbm, old.weight)
+        self.members["unsent"] = self.exchange.members["unsent"]
+        self.exchange = self.exchange._replace(members=self.members)
+        widths = hubs.hubs["columns"].repeat(hubs.hubs["rows"])
+        self.exchange.last_steps[np.maximum.reduceat(self.exchange.left, starts_of(widths)[:-1]) == 0] = NONE
 
     @property
     def first_end(self) -> float:

@@ -18,9 +18,10 @@ from podsim.fabric.flow.dense.sweeps import Exchange, Step
 from podsim.fabric.flow.dense.tiers import Tier
 from podsim.fabric.flow.tables import Tables
 from podsim.fabric.stages.tables import Rows
-from podsim.network.traffic import Traffic
+from podsim.network.traffic import Hubs, Traffic
 from podsim.service import MOST_PRIORITY
 
+DEAD = 1e-12  # The speed that stands for 0, as levels are found by dividing.
 TOO_LONG = 1.3  # A step that was this many times as long as it should have been is planned again.
 
 
@@ -77,6 +78,33 @@ class Stepper:
             self._plan(now, number)
         else:
             self._pay_debts(now, number)
+
+    def interrupt(self, tables: Tables, now: int) -> None:
+        """End the step now, as the links are about to change. The next starts once they have."""
+        self.tables = tables
+        if self.step.start < self.end:
+            self._close(self.step, now)
+            self.end, tables.state[0]["is_step_due"] = self.step.start, True
+            joining.cancel_step(tables)
+        self.is_stalled = False
+        for run in self.runs:
+            run.has_floor = False
+
+    def set_speeds(self, speeds: Floats) -> None:
+        """A debt keeps the time that it takes to pay."""
+        own = self.table[: len(speeds)]
+        capacities = own["nominal"] * np.maximum(speeds, DEAD)
+        changed = np.flatnonzero(capacities != own["capacity"])
+        own["debt"][changed] *= np.minimum(1, capacities[changed] / own["capacity"][changed])
+        own["capacity"] = capacities
+        for tier in self.tiers.values():
+            tier.levels.level[changed] = capacities[changed]
+
+    def run_at(self, at: Rows) -> DenseRun:
+        return next(run for run in reversed(self.runs) if run.at == at)
+
+    def unsent(self, at: Rows) -> Hubs | None:
+        return next((run.unsent for run in self.runs if run.at == at and run.members["unsent"].any()), None)
 
     def _sort_runs(self) -> None:
         self.sending = [run for run in self.runs if run.is_sending]
