@@ -6,6 +6,7 @@ Chips are ranks, a link is a pair of them, and times are seconds.
 import heapq
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -65,6 +66,11 @@ class Oracle:
     """Each slow cable's share of the bandwidth."""
     services: dict = field(default_factory=dict)
     """The priority and the weight of some transfers."""
+    faults: list = field(default_factory=list)
+    """Timed ones, as (cable, speed, start, end). Routes follow them `reroute_time` later."""
+    reroute_time: float = 0.0
+    router: Callable | None = None
+    """Gives the routes of a pair from (the cables known to be dead, source, target)."""
 
     def run(self):
         """Set `ends[transfer, chip]`, and `sent`: each time, with each link's bytes by then."""
@@ -80,6 +86,10 @@ class Oracle:
         )
         for transfer, chip in itertools.product(range(len(self.transfers)), range(np.prod(self.shape))):
             self._at(self.starts.get(chip, 0.0), self._enter, transfer, 0, chip)
+        self.timed, self.dead = self._speeds_at(0.0), self._dead_at(0.0)
+        for time in {time for _, _, *times in self.faults for time in times} - {0.0, np.inf}:
+            self._at(time, setattr, self, "timed", self._speeds_at(time))
+            self._at(time + self.reroute_time, self._reroute, self._dead_at(time))
         self.sent = [(0.0, Counter())]
         while self.events or self.flows:
             self._step()
@@ -87,6 +97,28 @@ class Oracle:
 
     def _at(self, time, action, *arguments):
         heapq.heappush(self.events, (time, next(self.order), action, arguments))
+
+    def _speeds_at(self, time):
+        speeds = dict(self.speeds)
+        for cable, speed, start, end in self.faults:
+            if start <= time < end:
+                speeds[cable] = min(speed, speeds.get(cable, 1))
+        return speeds
+
+    def _dead_at(self, time):
+        return {cable for cable, speed in self._speeds_at(time).items() if not speed}
+
+    def _reroute(self, dead):
+        """A piece whose routes change cuts what it has left evenly among the new ones."""
+        self.dead = dead
+        for piece in {id(flow["piece"]): flow["piece"] for flow in self.flows}.values():
+            if self._ways(piece["path"]) != piece["ways"]:
+                left = sum(flow["left"] for flow in self.flows if flow["piece"] is piece)
+                self.flows = [flow for flow in self.flows if flow["piece"] is not piece]
+                self._start(piece, left / len(self._ways(piece["path"])))
+
+    def _ways(self, path):
+        return self.router(self.dead, *path[:2]) if self.router else routes(self.shape, self.wrap, *path[:2])
 
     def _step(self):
         while self.events and self.events[0][0] <= self.now:
@@ -99,7 +131,7 @@ class Oracle:
             return
         flows = np.repeat(np.arange(len(self.flows)), [len(flow["links"]) for flow in self.flows])
         links = np.array([link for flow in self.flows for link in flow["links"]])
-        capacity = BANDWIDTH * np.array([self.speeds.get(tuple(sorted(link)), 1.0) for link in self.number])
+        capacity = BANDWIDTH * np.array([self.timed.get(tuple(sorted(link)), 1.0) for link in self.number])
         services = [self.services.get(flow["piece"]["transfer"], (0, 1)) for flow in self.flows]
         rates = fair_rates(flows, links, capacity, *np.array(services, float).T)
         step = min(
@@ -126,11 +158,15 @@ class Oracle:
             self._enter(transfer, stage + 1, chip)
 
     def _send(self, transfer, stage, path, size):
-        ways = routes(self.shape, self.wrap, *path[:2])
-        piece = {"parts": len(ways), "transfer": transfer, "stage": stage, "path": path, "size": size}
+        piece = {"transfer": transfer, "stage": stage, "path": path, "size": size}
+        self._start(piece, -(-size // len(self._ways(path))))
+
+    def _start(self, piece, part):
+        ways = self._ways(piece["path"])
+        piece |= {"ways": ways, "parts": len(ways)}
         for way in ways:
             links = [self.number.setdefault(link, len(self.number)) for link in way]
-            self.flows.append({"links": links, "left": -(-size // len(ways)), "piece": piece})
+            self.flows.append({"links": links, "left": part, "piece": piece})
 
     def _has_left(self, flow):
         piece = flow["piece"]

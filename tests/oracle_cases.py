@@ -49,10 +49,14 @@ class Case:
             [[ends[index, chip] for chip in range(self.chips)] for index in range(len(transfers))], 0
         )
 
-    def run(self, *branches, **settings):
-        faults = [{"link": cable, "speed": speed} for cable, speed in self.speeds.items()]
+    def run(self, *branches, more=None, **settings):
+        """`more` holds further keys of the topology."""
+        more = {"routing": "dimension_order", "faults": []} | (more or {})
+        more["faults"] = more["faults"] + [
+            {"link": cable, "speed": speed} for cable, speed in self.speeds.items()
+        ]
         late = [{"compute": {"time": time, "chips": [chip]}} for chip, time in self.starts.items()]
-        topology = pod(list(self.shape), self.wrap, self.latency, faults=faults, routing="dimension_order")
+        topology = pod(list(self.shape), self.wrap, self.latency, **more)
         return podsim.run({"topology": topology, "program": [*late, {"parallel": branches}], **settings})
 
 

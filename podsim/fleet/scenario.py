@@ -149,7 +149,7 @@ class Study(Model):
         """The cubes along each axis of `pod`, once the study is known to suit it."""
         _check_pod_size(pod.chips, "pod")
         grid = cubes_of(pod.shape)
-        if not grid or pod.slices > 1 or pod.cable_speeds or pod.chip_speeds:
+        if not grid or pod.slices > 1 or pod.cable_speeds or pod.chip_speeds or pod.timed_faults:
             raise InputError(f"{pod} will not do; give one pod of whole 4x4x4 cubes, without faults", "pod")
         for index, chips in enumerate(self.slice_chips or ()):
             if chips % CUBE_CHIPS or chips > pod.chips:

@@ -71,6 +71,10 @@ def _simulate_step(scenario: JobScenario, parent: Document) -> float:
         own, job = step.place().topology, scenario.topology.build()
         if str(own) != str(job):
             raise InputError(f"the step is on {own}, but the job is on {job}; make them the same", "topology")
+        if own.timed_faults:
+            raise InputError(
+                "the step is repeated, so it takes no timed faults; remove them", "topology", "faults"
+            )
         if scenario.topology.faults not in ((), step.topology.faults):
             raise InputError(
                 "this lacks the faults of the job's topology; add them, or remove it", "topology"

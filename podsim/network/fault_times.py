@@ -39,6 +39,11 @@ class FaultTimes:
         reroutes = (time + self.delay for time in _edges(fault for fault in self.faults if fault.cables))
         return sorted({*_edges(self.faults), *reroutes})
 
+    @property
+    def first(self) -> int:
+        """When the first fault starts."""
+        return min(fault.start for fault in self.faults)
+
     @cached_property
     def last_on_units(self) -> int:
         """The last time at which the speed of a chip or a host changes."""

@@ -55,6 +55,8 @@ class Senders:
             each.sent is None and len(each.links) for each in self.history.records
         ):
             return "synthetic or adaptive packets are counted on each link, but not by pair"
+        if any(each.is_rerouted for each in self.history.records):
+            return "routes changed in mid-run, so bytes are counted on each link, but not by pair"
         if not self.history.sent and self.use.bytes.any():
             return "this result was saved by podsim 0.1, which kept no pairs; run its scenario again"
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -32,17 +33,16 @@ def with_baselines(
         )
     program = scripts.common if isinstance(scripts.common, tuple) else ()
     jobs = [node for node in program if isinstance(node, Section) and node.kind == JOB]
-    history = simulate(patterns, scripts, model, on_progress, shortcuts, jitter)
+    run = partial(simulate, patterns, model=model, shortcuts=shortcuts, timed_faults=True)
+    history = run(scripts, on_progress=on_progress, jitter=jitter)
     history = replace(history, jobs=_job_runs(history, jobs))
     if len(jobs) > 1:
         # Packets may steer round another job, so there it proves nothing that two have no link in common.
         for index in np.flatnonzero(_meets_others(history, patterns.topology) | model.has_packets).tolist():
-            alone = simulate(patterns, Scripts((jobs[index],), {}), model, None, shortcuts, jitter)
+            alone = run(Scripts((jobs[index],), {}), jitter=jitter)
             history.jobs[index] = history.jobs[index]._replace(alone=alone.time - history.jobs[index].start)
     if jitter:
-        history = replace(
-            history, time_without_jitter=simulate(patterns, scripts, model, None, shortcuts).time
-        )
+        history = replace(history, time_without_jitter=run(scripts).time)
     return history
 
 

@@ -1,8 +1,10 @@
 """Binding a program to a network: each operation's routed traffic, found once and kept."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from podsim.collectives.patterns import Patterns
 from podsim.cost.bounds import Demand, duration
 from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError, at
+from podsim.network import Topology
+from podsim.network.fault_times import FaultTimes
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Traffic, hbm_traffic
 from podsim.program import Operation, Transfer, Visit, Work
@@ -44,6 +48,9 @@ class Binding:
         self.patterns, self.model, self.topology = patterns, model, patterns.topology
         self.visits, self._knows_program = visits or (), visits is not None
         self._check_size((op, runs) for op, runs, _ in visits or ())
+        self.faults: FaultTimes | None = None
+        self.routed_on: Topology | None = None
+        """See `Traffic`."""
         self.durations: dict[Work, Ints] = {}
         self._traffic: dict[object, RoutedTransfer | None] = {}
         self._routed: dict[Operation, RoutedTransfer | None] = {}
@@ -52,6 +59,19 @@ class Binding:
         if can_fold and visits:
             self.folding = find_folding(patterns, visits, self.duration)
         self.symmetry = self.folding if fold else Symmetry.none(self.topology)
+
+    def on(self, pod: Topology) -> Self:
+        """The same program on the pod as timed faults have left it."""
+        other = copy(self)
+        other.patterns, other.topology, other.routed_on = Patterns(pod), pod, pod
+        other.symmetry = other.folding = Symmetry.none(pod)
+        other._traffic, other._routed = {}, {}
+        return other
+
+    def take(self, faults: FaultTimes) -> None:
+        """Before anything is routed. Timed faults set chips and links apart."""
+        self.faults = faults
+        self.symmetry = self.folding = Symmetry.none(self.topology)
 
     def of(self, op: Work | Transfer) -> RoutedTransfer | None:
         """None if it has no traffic, or only some through HBM that nothing else can slow."""
@@ -100,15 +120,16 @@ class Binding:
         if not traffic:
             return None
         traffic = traffic if transfer.time_scale == 1 else traffic.scaled(transfer.time_scale)
+        traffic = replace(traffic, service=transfer.service, routed_on=self.routed_on)
         if transfer.service != ORDINARY:
-            traffic = replace(traffic, service=transfer.service)
             self.model.check_service(traffic)
         return RoutedTransfer(
             traffic, self.symmetry.chips[traffic.chips].tolist(), survey(traffic, self.symmetry)
         )
 
     def _kernel(self, work: Work) -> RoutedTransfer | None:
-        if not self.hbm.involves(work):
+        # Packets share no HBM, and give work its time at its start, before they know of any fault.
+        if not self.hbm.involves(work) or (self.faults and self.model.has_packets):
             return None
         ranks = np.sort(self.symmetry.representatives_in(work.chips))
         sizes, ticks = (_on(ranks, each) for each in (work.hbm_bytes, self.duration(work)))

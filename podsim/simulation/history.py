@@ -94,6 +94,8 @@ class Record:
     flops: float = 0.0
     branch: Sequence[int] = ()
     """For each `Parallel` that it is in, outermost first: a number for that, and one for its branch."""
+    is_rerouted: bool = False
+    """Whether timed faults gave it other routes than the topology's."""
 
     @property
     def links(self) -> Ints:

@@ -13,6 +13,7 @@ from podsim.fabric import Fabric
 from podsim.fabric.seam import Explaining, Holds, Scaling
 from podsim.fabric.usage import Usage
 from podsim.inputs.errors import InputError
+from podsim.program import Transfer
 from podsim.simulation.binding import Binding, RoutedTransfer
 from podsim.simulation.events import Clock, Process, Signal
 from podsim.simulation.history import HoldTable
@@ -73,6 +74,25 @@ class Links:
         signal = running.signals[member] = Signal(self.env)
         return signal
 
+    def plan(self) -> Binding:
+        """That of a transfer which begins now. Timed faults change this and the next four methods."""
+        return self.binding
+
+    def routed(self, entry: Entry, transfer: Transfer) -> RoutedTransfer | None:
+        return self.binding.of(transfer)
+
+    def catch_up(self) -> int:
+        """Make the links as they are now. Returns when they next change."""
+        return NEVER
+
+    def open(self, running: Running) -> int:
+        traffic, demand = running.routed.traffic, running.routed.demand
+        return self.fabric.open(traffic, demand.least_time if demand else 0)
+
+    def cut_off(self) -> str | None:
+        """Why a run that is stuck can never end, if a dead cable is to blame."""
+        return None
+
     def usage(self) -> Usage:
         return self.fabric.usage() if "fabric" in vars(self) else Usage.idle()
 
@@ -109,28 +129,35 @@ class Links:
         while True:
             while env.peek() == env.now:
                 yield env.timeout(0)
+            next_change = self.catch_up()
             for (running, time), members in self.joining.items():
-                fabric.join(self._number(running), members, time)
+                fabric.join(self.number(running), members, time)
             self.joining.clear()
 
             # Stopping just past the limit on time has it reported, long before the ticks overflow.
-            until = int(min(env.peek(), (MAX_SECONDS + 1) * TICKS))
+            until = int(min(env.peek(), next_change, (MAX_SECONDS + 1) * TICKS))
             time, finished = fabric.advance(until)
-            if time == NEVER:
+            if time == NEVER and not (self.running and next_change < NEVER):
                 break
             yield env.timeout(min(time, until) - env.now)
             self._release(finished)
         self.driving = False
 
-    def _number(self, running: Running) -> int:
+    def number(self, running: Running) -> int:
         """Its number in the fabric, where it is opened when its first members join."""
         if running.number is None:
-            traffic, demand = running.routed.traffic, running.routed.demand
-            running.number = self.fabric.open(traffic, demand.least_time if demand else 0)
+            running.number = self.open(running)
             self.numbered[running.number] = running
             if (factors := running.entry.factors) is not None:
                 self._scale(running.number, factors[running.routed.ranks])
         return running.number
+
+    def close(self, running: Running) -> None:
+        """All its members have finished."""
+        number = self.number(running)
+        self.fabric.close(number)
+        self.closed.append(running)
+        del self.numbered[number]
 
     def _scale(self, number: int, factors: Floats) -> None:
         """A kernel is one piece on each chip. Jitter scales its bytes, so it asks the same rate of HBM."""
@@ -150,8 +177,7 @@ class Links:
                 running.early.add(member)
             running.unfinished -= 1
             if not running.unfinished:
-                self.fabric.close(number)
-                self.closed.append(running)
-                del self.numbered[number], self.running[running.entry]
+                self.close(running)
+                del self.running[running.entry]
             running.signals.pop(member).fire()
         self.env.report(self.env.now)

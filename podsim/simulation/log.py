@@ -75,7 +75,8 @@ class Log:
             tally = self.tallies[op] = Tally(
                 len(self.records), len(self.symmetry.representatives_in(op.chips))
             )
-            self.records.append(self._record(op, scope.sections[-1].tally.record if scope.sections else None))
+            section = scope.sections[-1].tally.record if scope.sections else None
+            self.records.append(self.record(op, section, self.binding))
         run = tally.begun[rank]
         tally.begun[rank] = run + 1
         if run == len(tally.runs):
@@ -120,7 +121,7 @@ class Log:
         del self.open[entry.index]
         entry.starts, entry.ends, entry.ticks, entry.factors = {}, {}, _NO_TICKS, None
 
-    def _record(self, op: Operation, section: int | None) -> Record:
+    def record(self, op: Operation, section: int | None, binding: Binding) -> Record:
         record = partial(Record, op.name, op.kind, section=section, note=op.note, arrays=Arrays(op.arrays))
         record = partial(record, branch=self.branches.get(op, ()))
         if isinstance(op, Work):
@@ -130,21 +131,21 @@ class Log:
         if isinstance(op, Section):
             return record(SECTION, detail=op.detail, per_second=op.per_second, tables=op.tables)
         assert isinstance(op, Transfer)
-        detail, pattern = {"size_bytes": op.size} | op.describe(), self.binding.patterns.of(op)
+        detail, pattern = {"size_bytes": op.size} | op.describe(), binding.patterns.of(op)
         if pattern and pattern.algorithm:
             detail["algorithm"] = pattern.algorithm
         detail |= op.service.describe()
         return record(
-            LINKS, detail=detail | dict(op.detail), **(self._traffic(op, pattern) if pattern else {})
+            LINKS, detail=detail | dict(op.detail), **(self._traffic(op, pattern, binding) if pattern else {})
         )
 
-    def _traffic(self, transfer: Transfer, pattern: Pattern) -> dict[str, Any]:
+    def _traffic(self, transfer: Transfer, pattern: Pattern, binding: Binding) -> dict[str, Any]:
         """The fields of a record that all the transfers of one pattern share."""
         if (key := (pattern, transfer.time_scale)) not in self.shared:
-            fields = self.shared[key] = {"loads": Lazy(pattern.loads(self.symmetry))}
+            fields = self.shared[key] = {"loads": Lazy(pattern.loads(binding.symmetry))}
             if isinstance(transfer, GroupTransfer):
-                fields["best_possible"] = Lazy(partial(self.binding.patterns.limits.of, transfer))
-            if (routed := self.binding.of(transfer)) and routed.demand and (sent := pattern.messages):
+                fields["best_possible"] = Lazy(partial(binding.patterns.limits.of, transfer))
+            if (routed := binding.of(transfer)) and routed.demand and (sent := pattern.messages):
                 fields |= {
                     "sent": len(self.sent),
                     "alone": launch_of(transfer, self.binding.topology) + routed.demand.least_time,

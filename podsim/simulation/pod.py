@@ -35,10 +35,10 @@ class Pod:
         self.env = Clock(on_progress)
         self.never = self.env.event()
         self.log = Log(binding, branches, draws)
-        self.links = Links(self.env, self.log, binding)
+        self.links = _kind_of_links(binding)(self.env, self.log, binding)
         self.departures = Departures(self.links)
         self.units = Units(self.env, self.log, binding, self.links)
-        self.loops = Loops(self.env, self.log)
+        self.loops = Loops(self.env, self.log, self.links.plan)
         self.meetings: dict[Barrier, tuple[int, simpy.Event]] = {}
         self.programs: dict[int, Shares[Node]] = {}
         self.parallels: dict[Parallel, Shares[Program]] = {}
@@ -51,7 +51,7 @@ class Pod:
 
     def transfer(self, transfer: Transfer, rank: int, scope: Scope) -> simpy.Event:
         entry = self.log.begin(transfer, rank, self.env.now, scope)
-        if routed := self.binding.of(transfer):
+        if routed := self.links.routed(entry, transfer):
             start = self.env.now + self.launch(transfer)
             if self.departures.queues(transfer):
                 return self.departures.join(entry, routed, rank, start)
@@ -87,6 +87,15 @@ class Pod:
                 parallel.branches, list(map(chips_of, parallel.branches)), self.symmetry
             )
         return shares.of(rank)
+
+
+def _kind_of_links(binding: Binding) -> type[Links]:
+    if not binding.faults:
+        return Links
+    # Numba is slow to import, and a run that only computes has no need of it.
+    from podsim.simulation.faults.links import ChangingLinks
+
+    return ChangingLinks
 
 
 class Shares(Generic[T]):

@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from copy import copy
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from podsim.cost.bounds import Bounds
 from podsim.fabric import LinkModel
 from podsim.inputs import progress
 from podsim.inputs.errors import InputError
+from podsim.network.fault_times import FaultTimes
 from podsim.network.ranks import show_ranks
 from podsim.program import Exchange, Operation, Program, Transfer, Visit, Work, walk
 from podsim.simulation.binding import Binding
@@ -54,10 +56,12 @@ def simulate(
     on_progress: Callable[[float], None] | None = None,
     shortcuts: bool = True,
     jitter: Jitter | None = None,
+    timed_faults: bool = False,
 ) -> History:
     """Run `scripts` on the network of `patterns`. `on_progress` is told the share done, if that is known.
 
     With `shortcuts`, what must repeat exactly is simulated once. With `jitter`, nothing repeats.
+    The network's `timed_faults` are left out unless they are asked for, as a trial run has no time of day.
     """
     distinct = {id(script): script for script in (scripts.common, *scripts.own.values())}.values()
     programs = [script for script in distinct if isinstance(script, tuple)]
@@ -69,6 +73,16 @@ def simulate(
     binding = Binding(
         patterns, model, visits if len(programs) == len(distinct) else None, can_fold, shortcuts
     )
+    if timed_faults and patterns.topology.timed_faults:
+        faults = FaultTimes(patterns.topology)
+        # Only a pod with no fault folds. So first see if the run ends before any starts, the quickest way first.
+        if binding.folding.copies > 1:
+            for options in dict.fromkeys([(True, None), (shortcuts, jitter)]):
+                if (history := simulate(patterns, scripts, model, None, *options)).time > faults.first:
+                    break
+            else:
+                return history
+        binding.take(faults)
     with progress.told_to(on_progress):
         prepared = _prepare(binding, visits)
     bounds = Bounds(binding.symmetry, binding.demand)
@@ -85,6 +99,8 @@ def simulate(
             bounds = Bounds(binding.symmetry, binding.demand, draws.least)
             busiest = max((int(ticks.max()) for ticks in draws.unit_ticks.values()), default=0)
             chain = max(bounds.longest_chain(shared), busiest) if shared else 0
+        if binding.faults:
+            return _history_with_faults(pod, bounds, shared)
         return _history(pod, bounds, chain)
 
 
@@ -118,6 +134,8 @@ def _run(pod: Pod, scripts: Scripts, forks: Forks) -> None:
             raise InputError(f"a chip yielded something that is no event; {remedy}", "program") from None
         raise
     if len(ends) < len(pod.symmetry.chips) or pod.links.running:
+        if why := pod.links.cut_off():
+            raise InputError(why, "topology", "faults")
         raise InputError(_stuck(pod, ends))
 
 
@@ -201,6 +219,20 @@ def _history(pod: Pod, bounds: Bounds, chain: int) -> History:
         holds=pod.links.holds(),
         tolerance=pod.links.tolerance,
     ).in_order()
+
+
+def _history_with_faults(pod: Pod, bounds: Bounds, shared: Program | None) -> History:
+    """A transfer that was moved may beat its first routes, so the lower bound leaves it out."""
+    from podsim.simulation.faults.links import ChangingLinks
+    from podsim.simulation.faults.records import add_records, has_moved
+
+    assert isinstance(pod.links, ChangingLinks)
+    courses, bounds = pod.links.courses, copy(bounds)
+    moved = {entry.op for entry, course in courses.items() if has_moved(course, pod.log)}
+    bounds.demand = lambda transfer: None if transfer in moved else pod.binding.demand(transfer)
+    history = _history(pod, bounds, bounds.longest_chain(shared) if shared else 0)
+    add_records(history.records, history.spans, courses, pod.log)
+    return history
 
 
 def _runs(pod: Pod, spans: list[Span], rows: Ints) -> Iterator[tuple[Operation, Ints | None, int]]:

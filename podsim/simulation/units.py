@@ -48,8 +48,10 @@ class Units:
             signal = self.links.join(entry, routed, routed.member_of[rank], start)
             signal.callbacks.append(partial(self._start_waiting, unit))
             return signal
-        ticks = entry.ticks
-        end = self.free_at[unit] = start + ticks.item(rank if ticks.ndim else 0)
+        ticks = entry.ticks.item(rank if entry.ticks.ndim else 0)
+        if faults := self.binding.faults:
+            ticks = faults.duration(work.unit, rank, start + self.env.skipped, ticks)
+        end = self.free_at[unit] = start + ticks
         self.log.end(entry, rank, end)
         return self.env.alarm(end)
 

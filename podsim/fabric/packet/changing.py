@@ -36,7 +36,7 @@ def detours_from(wiring: Wiring, node: int, avoided: Bools) -> tuple[Ints, Route
 
 @kernel
 def set_speeds(tables: Tables, numbers: Ints, speeds: Floats, paces: Floats) -> None:
-    """A dead link keeps its pace, which senders go by."""
+    """`paces` are the links' own. A dead link has that, as its senders go by it."""
     now = calendar.now(tables.calendar)
     for number in numbers:
         link = tables.links[number]
@@ -44,8 +44,7 @@ def set_speeds(tables: Tables, numbers: Ints, speeds: Floats, paces: Floats) -> 
         link.speed, link.is_dead = speeds[number], not speeds[number]
         if link.stalled_since != NONE:
             link.stalled, link.stalled_since = link.stalled + now - link.stalled_since, NONE
-        if not link.is_dead:
-            link.pace = paces[number] / speeds[number]
+        link.pace = paces[number] / (1.0 if link.is_dead else speeds[number])
         if link.first_wanted != NONE:
             calendar.schedule(tables.calendar, number, max(now, link.free_at))
 

@@ -81,6 +81,8 @@ def _write_flows(tables: Tables, flows: Table, traffic: Traffic, at: Rows, lanes
     flows["pace"] = pace = TICKS / rates
     if len(routes.links):
         paces, starts = tables.links["pace"], routes.starts[:-1]
+        if tables.state[0]["escapes"]:  # Adaptive flows outlast the links' changes, so they go by full speed.
+            paces = paces * np.where(tables.links["is_dead"], 1, tables.links["speed"])
         # A slow link further on must hold a flow back by its credits. Only a lower limit is the sender's own.
         is_limited = pace > 1.000001 * np.maximum.reduceat(paces[routes.links], starts)
         flows["pace"] = np.where(is_limited, pace, paces[routes.links[starts]])

@@ -5,4 +5,6 @@ follows is a copy of what lay between. The loop is then cut short, and the copie
 
 If the whole pod repeats with one period, the copies are *cut* from the clock. If it falls into independent
 parts with periods of their own, each part *sleeps* for as long as its copies would take.
+
+No copy reaches past the next event of a timed fault. After that event, the loop must prove its period again.
 """

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
 from podsim.arrays import NONE
-from podsim.clock import TICKS, check_span
+from podsim.clock import NEVER, TICKS, check_span
 from podsim.program import Program, Repeat, Section, Work
+from podsim.simulation.binding import Binding
 from podsim.simulation.events import Clock
 from podsim.simulation.log import Log, Scope
 from podsim.simulation.loops.parts import Parts, find_parts
@@ -20,12 +22,13 @@ from podsim.simulation.loops.unfolding import Cut, Sleep
 class Loops:
     """The loops of one run. `folds` lists inner loops before those that hold them."""
 
-    def __init__(self, env: Clock, log: Log) -> None:
+    def __init__(self, env: Clock, log: Log, plan: Callable[[], Binding]) -> None:
         self.env, self.log, self.symmetry = env, log, log.symmetry
+        self.plan, self.faults = plan, log.binding.faults
         self.folds: list[Cut | Sleep] = []
         self.runs: dict[Repeat, list[Loop | SoloLoop]] = {}
         self.entered: dict[tuple[Repeat, int], int] = defaultdict(int)
-        self.parts: dict[Repeat, Parts | None] = {}
+        self.parts: dict[tuple[Repeat, Binding], Parts | None] = {}
         self.yet_to_sleep = 0
         """How many chips are on their way to a sleep. Their times are out by it, so nothing else may fold."""
 
@@ -38,15 +41,25 @@ class Loops:
             return None
         runs, run = self.runs.setdefault(repeat, []), self.entered[repeat, rank]
         if run == len(runs):
-            is_solo = is_alone and _only_computes(repeat.body)
+            is_steady = not self.faults or self.faults.last_on_units <= self.now
+            is_solo = is_alone and is_steady and _only_computes(repeat.body)
             runs.append((SoloLoop if is_solo else Loop)(self, repeat, scope))
         self.entered[repeat, rank] = run + 1
         return runs[run]
 
     def parts_of(self, repeat: Repeat) -> Parts | None:
-        if repeat not in self.parts:
-            self.parts[repeat] = find_parts(repeat, self.log.binding)
-        return self.parts[repeat]
+        if (key := (repeat, self.plan())) not in self.parts:
+            self.parts[key] = find_parts(*key)
+        return self.parts[key]
+
+    @property
+    def now(self) -> int:
+        """With the copies put back."""
+        return self.env.now + self.env.skipped
+
+    def events(self) -> tuple[int, int]:
+        """The times of the timed faults' latest event, and of their next."""
+        return self.faults.around(self.now) if self.faults else (0, NEVER)
 
 
 class SoloLoop:
@@ -113,9 +126,12 @@ class Loop:
         if isinstance(self.fold, Cut) and done == self.fold.pattern.stop:
             self.fold.stop = env.now
             loops.folds.append(self.fold)
+        if loops.faults:
+            self._heed_faults(done)
         if self.fold or loops.yet_to_sleep:
             return
-        fold = self.fold = self._cut(done) or self.parted.sleep(done, self.times, env)
+        room = loops.events()[1] - loops.now - 1
+        fold = self.fold = self._cut(done, room) or self.parted.sleep(done, self.times, env, room)
         if isinstance(fold, Cut):
             env.skipped += fold.copies * fold.period
             env.report(env.now)
@@ -126,16 +142,28 @@ class Loop:
         if fold:
             self.times -= fold.copies * len(fold.pattern)
 
-    def _cut(self, done: int) -> Cut | None:
-        """Make the slowest chip's next rounds the pattern. No chip may leave the loop while they last."""
+    def _heed_faults(self, done: int) -> None:
+        """Have only the rounds since the latest event count, and be ready to fold again once a fold is over."""
+        rounds, fold, (latest, _) = self.rounds, self.fold, self.loops.events()
+        if fold and done > (fold.pattern if isinstance(fold, Cut) else fold.moved).stop:
+            self.fold, rounds.first_steady = None, max(rounds.first_steady, len(rounds.spans))
+        if rounds.ends[done].min() < latest or (done and rounds.ends[done - 1].min() < latest):
+            rounds.first_steady = max(rounds.first_steady, done + int(rounds.ends[done].min() < latest))
+            self.parted.forget_parts()
+
+    def _cut(self, done: int, room: int) -> Cut | None:
+        """Make the slowest chip's next rounds the pattern. No chip may leave the loop while they last.
+
+        They and their copies must fit into `room` ticks.
+        """
         env, rounds = self.loops.env, self.rounds
         if len(rounds.ranks) < len(self.loops.symmetry.chips):
             return None
-        if not (found := self.cycles.find(rounds, rounds.first_alone, env)):
+        if not (found := self.cycles.find(rounds, max(rounds.first_alone, rounds.first_steady), env)):
             return None
         cycle, periods = found
         lead = max(len(rounds.spans), done + 1) if np.ptp(rounds.ends[done]) else done
-        if (copies := (self.times - lead - cycle) // cycle) < 1:
+        if (copies := min((self.times - lead - cycle) // cycle, room // int(periods[0]) - 1)) < 1:
             return None
         pattern, sections = range(done, done + cycle), tuple(entry.index for entry in self.scope.sections)
         return Cut(rounds.spans, pattern, copies, int(periods[0]), self.loops.log.count, sections, env.now)

@@ -23,6 +23,8 @@ class Rounds:
         """Those of each round that any chip has begun."""
         self.first_alone = self.first_uncut = 0
         """The first round since which no chip has had anything else running, and the clock has had no cut."""
+        self.first_steady = 0
+        """The first since which no timed fault has started or ended, and this loop has not folded."""
         self._skipped = 0
 
     def note(self, rank: int, done: int, env: Clock, is_alone: bool) -> bool:

@@ -34,29 +34,34 @@ class PartedLoop:
         parts = self.parts_of(self.repeat)
         return parts and Cycles(parts.of_chips[self.classes])
 
-    def sleep(self, done: int, times: int, env: Clock) -> Sleep | None:
-        """Call this when all have done `done` of the loop's `times` rounds."""
+    def forget_parts(self) -> None:
+        """New routes may join them, or set them apart."""
+        vars(self).pop("cycles", None)
+
+    def sleep(self, done: int, times: int, env: Clock, room: int) -> Sleep | None:
+        """Call this when all have done `done` of the loop's `times` rounds. All must wake within `room` ticks."""
         rounds, ends = self.rounds, self.rounds.ends
         if ends[done].min() < ends[0].max():
             self.first_together = done + 1
         # Most loops have been cut by then, and are spared the search for their parts.
         if not (SKEWED_ROUNDS < done < times - 2 and self.cycles and (parts := self.parts_of(self.repeat))):
             return None
-        first = max(self.first_together, rounds.first_alone, rounds.first_uncut)
+        first = max(self.first_together, rounds.first_alone, rounds.first_uncut, rounds.first_steady)
         if not (found := self.cycles.find(rounds, first, env)):
             return None
         cycle, periods = found
         # They sleep before a round that none has begun, at the same point of the cycle as the last one ended.
         laps = -(-(max(len(rounds.spans), done + 1) - (done - 1)) // cycle)
         at_round = done - 1 + laps * cycle
-        copies = (times - at_round - 1) // cycle
+        copies, most = (times - at_round - 1) // cycle, room // int(periods.max()) - laps
+        ends_in_time, copies = copies + 2 <= most, min(copies, most)
         first_ends, last_ends = (
             self._by_part(pick, ends[done - 1], parts) for pick in (np.minimum, np.maximum)
         )
         by_part = self._by_part(np.maximum, periods, parts)
         if copies < 1 or (copies * by_part < last_ends - first_ends).any():
             return None
-        if parts.are_last:
+        if parts.are_last and ends_in_time:
             at_round, wakes = times - copies * cycle, np.full_like(by_part, NEVER)
         elif self._falls_quiet(done - 1, parts):
             wakes = first_ends - env.skipped + (laps + copies) * by_part

@@ -16,7 +16,7 @@ from podsim.inputs.errors import InputError, at, brief, suggest
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_si
 from podsim.network import Topology, Torus
-from podsim.network.faults import cable_faults, chip_faults
+from podsim.network.faults import cable_faults, chip_faults, timed_faults
 from podsim.network.metrics import hop_metrics, variants
 from podsim.network.slices import grid_shapes
 from podsim.network.torus import show_shape
@@ -322,11 +322,11 @@ def _named(topologies: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
 def _rewirings(spec: TopologySpec, topology: Topology) -> dict[str, Any]:
     if topology.slices > 1:
         raise InputError("wirings are compared on one slice; remove `slices`", "topology", "slices")
-    slow_chips = chip_faults(topology)
+    slow_chips, timed = chip_faults(topology), timed_faults(topology)
     if isinstance(topology, Torus):
         return {
             name: spec.given()
-            | {"wrap": name != "mesh", "twist": grid.twist, "faults": cable_faults(grid) + slow_chips}
+            | {"wrap": name != "mesh", "twist": grid.twist, "faults": cable_faults(grid) + slow_chips + timed}
             for name, grid in variants(topology).items()
         }
     wiring = topology.wiring
@@ -337,7 +337,7 @@ def _rewirings(spec: TopologySpec, topology: Topology) -> dict[str, Any]:
     grid: dict[str, Any] = {
         "shape": grid_shapes(topology.chips, axes=3)[0],
         "chip": topology.chip,
-        "faults": slow_chips,
+        "faults": slow_chips + [fault for fault in timed if "link" not in fault],
     }
     if not topology.link.has_overheads:
         grid["link"] = dict(zip(("bandwidth", "latency"), speeds[0].tolist(), strict=True))
