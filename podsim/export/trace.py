@@ -15,6 +15,7 @@ import numpy as np
 
 from podsim.export.archive import plain
 from podsim.plots.lanes import assign_lanes
+from podsim.results.faults import fault_spans
 from podsim.simulation.history import LINKS, SECTION
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def trace(result: Outcome) -> str:
         scope += f", first {MAX_EVENTS:,} of {len(runs):,} operations"
     # Perfetto sorts processes by name.
     events = [_name("process", f"all links of {result.topology} (traced: {scope})", _POD), *_counters(result)]
+    events += _faults(result)
     for rank in ranks:
         job = f" ({name})" if (name := result.job_of(rank)) else ""
         events.append(_name("process", f"chip {rank:0{len(str(chips - 1))}}{job}", _POD + 1 + rank))
@@ -73,6 +75,18 @@ def _counters(result: Outcome) -> Iterator[Event]:
         for time, value in zip(edges.tolist(), [*values.tolist(), 0], strict=True):
             sample = {"utilisation (%)": round(100 * value, 2)}
             yield {"ph": "C", "name": name, "pid": _POD, "ts": round(time * 1e6, 3), "args": sample}
+
+
+def _faults(result: Outcome) -> Iterator[Event]:
+    spans = fault_spans(result.topology, result.history.time)
+    lanes = assign_lanes((span.start, span.end) for span in spans)
+    for lane in sorted(set(lanes)):
+        yield _name("thread", f"faults {lane + 1}" if lane else "faults", _POD, 1 + lane)
+    for span, lane in zip(spans, lanes, strict=True):
+        where = {"ph": "X", "cat": "fault", "pid": _POD, "tid": 1 + lane, "ts": span.start // 1000 / 1000}
+        for name, end in ((span.label, span.end), ("routes have yet to follow", span.rerouted)):
+            if end > span.start:
+                yield where | {"name": name, "dur": (end // 1000 - span.start // 1000) / 1000}
 
 
 def _operations(result: Outcome, ranks: list[int], runs: list[list[int]]) -> Iterator[Event]:

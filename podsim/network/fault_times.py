@@ -66,8 +66,7 @@ class FaultTimes:
 
     def on_link(self, link: int) -> list[Stretch]:
         """When a link is slowed or dead."""
-        own = ((fault, speeds[links == link]) for fault, (links, speeds) in self._link_speeds.items())
-        return _stretches([(fault, float(speeds[0])) for fault, speeds in own if len(speeds)])
+        return self._on_links.get(link, [])
 
     def on_unit(self, unit: str, rank: int) -> list[Stretch]:
         """The same for one of a chip's units."""
@@ -139,6 +138,14 @@ class FaultTimes:
             own = np.flatnonzero((wiring.source == node) | (wiring.target == node))
             speeds |= dict.fromkeys(own, fault.speed)
         return np.array(list(speeds), np.int64), np.array(list(speeds.values()), float)
+
+    @cached_property
+    def _on_links(self) -> dict[int, list[Stretch]]:
+        found = defaultdict(list)
+        for fault, (links, speeds) in self._link_speeds.items():
+            for link, speed in zip(links.tolist(), speeds.tolist(), strict=True):
+                found[link].append((fault, speed))
+        return {link: _stretches(own) for link, own in found.items()}
 
     @cached_property
     def _on_chips(self) -> dict[int, list[Slowdown]]:

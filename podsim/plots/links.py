@@ -18,7 +18,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.units import show_time
 from podsim.network import Topology
 from podsim.plots import style
-from podsim.plots.pod import PodDrawing
+from podsim.plots.pod import ALWAYS, PodDrawing, Span
 
 if TYPE_CHECKING:
     from podsim.results.links import LinkUse, Load
@@ -34,7 +34,7 @@ def plot_load(
         raise InputError(f"the limit {limit!r} is not a share; give one above 0 and up to 1, such as 0.5")
     limit = limit or round_up(load.shares.max())
     scale = ScalarMappable(Normalize(0, 100 * limit), style.heat())
-    pod = draw_load(load.topology, 100 * load.shares, scale, ax)
+    pod = draw_load(load.topology, 100 * load.shares, scale, ax, span=load.span)
     if 0 < len(load.busiest) <= np.clip(len(load.shares) / 100, 2, _MOST_CIRCLED):
         pod.circle(load.busiest, "busiest")
     pod.legend()
@@ -58,7 +58,12 @@ def plot_backpressure(use: LinkUse, show: str, ax: Axes | None = None) -> Figure
         worst = f"{values.max():.3g} {unit}"
     scale = ScalarMappable(Normalize(0, values.max() or 1), style.heat())
     pod = draw_load(
-        use.topology, values, scale, ax, none="never stalled" if show == "stalled" else "idle link"
+        use.topology,
+        values,
+        scale,
+        ax,
+        none="never stalled" if show == "stalled" else "idle link",
+        span=(0, use.time),
     )
     pod.legend()
     remark = f"worst: {use.label(int(values.argmax()))} at {worst}" if values.any() else "no link had any"
@@ -72,20 +77,27 @@ def plot_backpressure(use: LinkUse, show: str, ax: Axes | None = None) -> Figure
 
 
 def draw_load(
-    topology: Topology, loads: NDArray[Any], scale: ScalarMappable, ax: Axes | None, none: str = "idle link"
+    topology: Topology,
+    loads: NDArray[Any],
+    scale: ScalarMappable,
+    ax: Axes | None,
+    none: str = "idle link",
+    span: Span = ALWAYS,
 ) -> PodDrawing:
     idle, faint = loads == 0, style.ink(style.FAINT)
-    pod = draw_links(topology, np.where(idle[:, None], to_rgba(faint), scale.to_rgba(loads)), ax)
+    pod = draw_links(topology, np.where(idle[:, None], to_rgba(faint), scale.to_rgba(loads)), ax, span=span)
     if (idle & (topology.wiring.bandwidth > 0)).any():
         pod.keys.append(Patch(color=faint, label=none))
     return pod
 
 
-def draw_links(topology: Topology, colours: NDArray[Any], ax: Axes | None, extra_keys: int = 0) -> PodDrawing:
+def draw_links(
+    topology: Topology, colours: NDArray[Any], ax: Axes | None, extra_keys: int = 0, span: Span = ALWAYS
+) -> PodDrawing:
     pod = PodDrawing(topology, ax, extra_keys=extra_keys)
     pod.links(colours)
     pod.chips()
-    pod.faults()
+    pod.faults(span)
     return pod
 
 

@@ -15,11 +15,18 @@ from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 
 from podsim.arrays import Bools
+from podsim.clock import TICKS
 from podsim.network import Topology, Torus
+from podsim.network.fault_times import FaultTimes
+from podsim.network.timed_fault import TimedFault
 from podsim.plots import style
 from podsim.plots.layout import DIAGONALS, Box, Layout, Points
 from podsim.plots.margins import Margins
 from podsim.plots.options import plot_method, wanted
+
+Span = tuple[float, float]
+"""A start and an end, in seconds."""
+ALWAYS: Span = 0.0, np.inf
 
 _INK = "#444444"
 _ARROWS = dict(
@@ -185,8 +192,12 @@ class PodDrawing:
             text = self.ax.text(x, y, str(value), size=size, color=colour, ha="center", va="center_baseline")
             text.set(in_layout=False, zorder=6)
 
-    def faults(self) -> None:
+    def faults(self, span: Span = ALWAYS) -> None:
+        """Those that last, and the timed ones that fall in a `span` of seconds."""
         layout, wiring = self.layout, self.topology.wiring
+        timed = [
+            each for each in self.topology.timed_faults if each.at < span[1] and each.end / TICKS > span[0]
+        ]
         speed = wiring.bandwidth[layout.links] / self.topology.healthy.wiring.bandwidth[layout.links]
         middles = (layout.tails + layout.heads) / 2
         size = float(np.clip(0.3 * self.scale, 9, 13))
@@ -197,9 +208,21 @@ class PodDrawing:
         for label, places, marker, points in marks:
             if len(places):
                 self._mark(places, marker, points, label, mfc=style.SKY, mec="black", mew=0.7)
+        around = max(10, 2.5 * self.radius * self.scale)
         if slow := [rank for rank, speed in self.topology.chip_speeds.items() if speed < 1]:
-            points = max(10, 2.5 * self.radius * self.scale)
-            self._mark(layout.centres[slow], "s", points, "slow chip", mfc="none", mec=style.BLUE, mew=2)
+            self._mark(layout.centres[slow], "s", around, "slow chip", mfc="none", mec=style.BLUE, mew=2)
+        self._timed_faults(timed, size, around)
+
+    def _timed_faults(self, faults: list[TimedFault], size: float, around: float) -> None:
+        layout, links_of = self.layout, FaultTimes(self.topology).links_of
+        middles, look = (layout.tails + layout.heads) / 2, {"mfc": style.FAULT, "mec": "black", "mew": 0.7}
+        for label, marker, points, is_dead in (("dead", "X", size, True), ("slow", "D", 0.5 * size, False)):
+            links = [links_of(fault) for fault in faults if is_dead == (not fault.speed)]
+            if links and len(places := middles[np.isin(layout.links, np.concatenate(links))]):
+                self._mark(places, marker, points, f"{label} for a time", **look)
+        if chips := [rank for fault in faults for rank in fault.chips]:
+            label = "chip, slow or dead for a time"
+            self._mark(layout.centres[chips], "s", around, label, mfc="none", mec=style.FAULT, mew=2)
 
     def legend(self) -> None:
         style.legend(self.ax, self.keys, "below")

@@ -45,6 +45,7 @@ BLACK = "#000000"
 PALETTE = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, YELLOW, BLACK)
 GREY = "#BBBBBB"
 IDLE = "#DADADA"
+FAULT = "#F08CC4"  # Timed faults.
 AXIS_COLOURS = {"x": BLUE, "y": ORANGE, "z": GREEN, "pcie": PURPLE, "dcn": VERMILION}
 # Its lightness falls evenly, so it reads in grey too. The palest end would vanish on white paper.
 HEAT = ListedColormap(colormaps["magma_r"](np.linspace(0.06, 0.84, 256)), "heat")

@@ -15,6 +15,7 @@ from podsim.clock import TICKS
 from podsim.inputs.errors import InputError
 from podsim.plots import style
 from podsim.plots.lanes import assign_lanes
+from podsim.results.faults import fault_spans
 from podsim.simulation.history import LINKS, SECTION
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _MOST_BARS = 250
 _MOST_LANES = 3
 _BINS = 60
 _SMALLEST_NAME = 4  # Points.
-_EXPOSED = "exposed"
+_EXPOSED, _FAULT, _REROUTING = "exposed", "fault", "rerouting"
 
 
 class _Lane(NamedTuple):
@@ -44,6 +45,8 @@ _LANES = {
     "cpu": _Lane("CPU", style.SKY),
     LINKS: _Lane("communication, hidden", "#F6D58C"),
     _EXPOSED: _Lane("communication, exposed", "#EE8434"),
+    _FAULT: _Lane("timed fault", style.FAULT),
+    _REROUTING: _Lane("routes have yet to follow", "#A83A78"),
 }
 
 
@@ -66,7 +69,12 @@ def plot_timeline(
     rows, crowded = _rows(result, ranks, span)
     places = np.array([row.place for row in rows], int)
     tops = np.arange(len(rows)) + 0.6 * places
-    figure, ax = style.axes(ax, (9.5, 1.6 + 0.21 * tops.max(initial=4)))
+    faults = [
+        each for each in fault_spans(result.topology, round(span[1] * TICKS)) if each.end > span[0] * TICKS
+    ]
+    fault_lanes = np.minimum(assign_lanes((each.start, each.end) for each in faults), _MOST_LANES - 1)
+    above = int(fault_lanes.max()) + 1.6 if faults else 0
+    figure, ax = style.axes(ax, (9.5, 1.6 + 0.21 * (above + tops.max(initial=4))))
     on_axis = style.time_span(ax, *span)
     details = [f"{len(ranks)} of {result.topology.chips:,} chips"] * (len(ranks) < result.topology.chips)
     details += ["height is the share of time; a narrower window shows each operation"] * crowded
@@ -74,7 +82,7 @@ def plot_timeline(
     if not (rows and result.time):
         return style.nothing(ax, "nothing ran")
 
-    ax.set_ylim(tops[-1] + 1.2, -0.3)
+    ax.set_ylim(tops[-1] + 1.2, -0.3 - above)
     draw, names = _draw_shares if crowded else _draw_bars, style.labels(result.link_use.titles)
     for top, row in zip(tops, rows, strict=True):
         ax.axhspan(top, top + 0.9, color=style.ink(style.FAINTEST), linewidth=0, zorder=0)
@@ -84,11 +92,21 @@ def plot_timeline(
         if not crowded:
             _name(ax, on_axis(row.times), [names[each] for each in row.records], top, _LANES[row.unit].ink)
 
-    ax.set_yticks(np.bincount(places, tops + 0.45) / np.bincount(places), [f"chip {rank}" for rank in ranks])
+    for fault, lane in zip(faults, fault_lanes.tolist(), strict=True):
+        times = np.clip(np.array([fault.start, fault.rerouted, fault.end]) / TICKS, *span)
+        _draw_fault(ax, on_axis(times), lane - above, style.label(fault.label))
+
+    middles, labels = (
+        np.bincount(places, tops + 0.45) / np.bincount(places),
+        [f"chip {rank}" for rank in ranks],
+    )
+    ax.set_yticks([*middles, *[-above / 2 - 0.35] * bool(faults)], labels + ["faults"] * bool(faults))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     units = list(dict.fromkeys(row.unit for row in rows))
     keys = [_LANES[unit] for unit in units + [_EXPOSED] * (LINKS in units)]
+    keys += [_LANES[_FAULT]] * bool(faults)
+    keys += [_LANES[_REROUTING]] * any(each.rerouted > max(each.start, span[0] * TICKS) for each in faults)
     style.legend(ax, [Patch(color=key.colour, label=key.label) for key in keys], "beside or below")
     return figure
 
@@ -149,6 +167,15 @@ def _draw_bars(ax: Axes, times: Floats, top: float, lane: str) -> None:
     low, high = ax.get_xlim()
     widths = [0.6 * (length > (high - low) / 100) for _, length in bars]
     ax.broken_barh(bars, (top, 0.9), fc=_LANES[lane].colour, ec=style.ink(0), lw=widths, snap=False, gid=lane)
+
+
+def _draw_fault(ax: Axes, times: Floats, top: float, label: str) -> None:
+    """`times` are its start, when routes follow, and its end. Lines carry its edges down through the chips."""
+    for lane, end in ((_FAULT, times[2]), (_REROUTING, times[1])):
+        ax.broken_barh([(times[0], end - times[0])], (top, 0.9), fc=_LANES[lane].colour, gid=lane)
+    edges = [time for time in times[::2] if ax.get_xlim()[0] < time < ax.get_xlim()[1]]
+    ax.vlines(edges, top, ax.get_ylim()[0], color=_LANES[_REROUTING].colour, linewidth=0.8, linestyles="--")
+    _name(ax, times[None, 1:], [label], top, _LANES[_FAULT].ink)
 
 
 def _draw_shares(ax: Axes, times: Floats, top: float, lane: str) -> None:

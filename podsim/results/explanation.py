@@ -29,6 +29,7 @@ _WORDS = {
     limits.BUFFERS: "full buffers",
     limits.OFFERED: "the offered load",
     limits.LATE: "late chips",
+    limits.FAULT: "timed faults",
     limits.WAIT: "chips that sit idle",
     "SparseCore": "the SparseCores",
     "host": "the hosts",

@@ -7,6 +7,7 @@ import numpy as np
 from podsim.arrays import NONE, Floats, Ints
 from podsim.clock import TICKS
 from podsim.cost.bounds import launch
+from podsim.network.fault_times import FaultTimes, Stretch, lost
 from podsim.results.peers import Peers
 from podsim.results.rows import Run
 from podsim.results.senders import Senders
@@ -15,7 +16,7 @@ from podsim.simulation.history import LINKS, Hold, Record
 ARRAYS, VECTOR, COMPUTE, HBM = "arrays", "vector unit", "compute", "HBM"
 LINK, LATENCY, OVERHEADS, LATE, WAIT = "link", "latency", "overheads", "late chip", "wait"
 BUFFERS, OFFERED = "buffers", "offered load"
-OTHER_LINKS = "other links"
+OTHER_LINKS, FAULT = "other links", "fault"
 
 _BINDS = {"mxu": ARRAYS, "vector": VECTOR, "hbm": HBM, "vmem": HBM, "launch": LATENCY}
 _UNITS = {"sparsecore": "SparseCore", "host": "host", "cpu": "CPU", "offload": "PCIe", "reload": "PCIe"}
@@ -44,6 +45,8 @@ class Verdict(NamedTuple):
     bottleneck: Bottleneck | None = None
     waited: int = 0
     """How long most of its group had then waited for the leader."""
+    link: int = NONE
+    """The link that held it longest, whatever its limit."""
 
 
 class Limits:
@@ -52,6 +55,7 @@ class Limits:
     def __init__(self, senders: Senders) -> None:
         self.peers, self.use = Peers(senders), senders.use
         self.history, self.topology = senders.history, senders.topology
+        self.faults = FaultTimes(self.topology)
         self._verdicts: dict[tuple[int, int], Verdict] = {}
 
     def _launch(self, run: Run) -> int:
@@ -64,6 +68,15 @@ class Limits:
             judge = self._transfer if record.unit == LINKS else self._work
             self._verdicts[key] = judge(record, run, self.history.hold(run.span, run.chip))
         return self._verdicts[key]
+
+    def faulty(self, run: Run, verdict: Verdict) -> list[Stretch]:
+        """When a timed fault slowed the unit of some work, or the link that held a transfer."""
+        if not self.topology.timed_faults:
+            return []
+        record = self.history.records[self.history.spans[run.span].record]
+        if record.unit != LINKS:
+            return self.faults.on_unit(record.unit, run.chip)
+        return [] if verdict.link == NONE else self.faults.on_link(verdict.link)
 
     def _work(self, record: Record, run: Run, hold: Hold | None) -> Verdict:
         ticks, chip = run.end - run.start, self.topology.chip
@@ -92,7 +105,8 @@ class Limits:
         leader = run.chip if start == run.start else int(min(peers[starts == start], default=hold.leader))
         ticks = run.end - start
         limit, bottleneck = self._limit(record, run._replace(start=start), hold.link, parts)
-        return Verdict(ticks, leader, limit, bottleneck, waited if waited > _NOTABLE_WAIT * ticks else 0)
+        waited = waited if waited > _NOTABLE_WAIT * ticks else 0
+        return Verdict(ticks, leader, limit, bottleneck, waited, hold.link if limit == LINK else NONE)
 
     def _was_full_before(self, record: Record, run: Run, hold: Hold, last: int) -> bool:
         """Whether the `last` start made no difference, as this transfer had filled the link by then."""
@@ -108,6 +122,8 @@ class Limits:
         limit, ticks = max(parts, key=parts.__getitem__), run.end - run.start
         if limit != LINK:
             return limit, None
+        # A link is not idle for what a timed fault takes from it.
+        ticks = max(1, ticks - round(lost(self.faults.on_link(link), run.start, run.end)))
         link, busy = self._first_alike(record, run, link)
         own = self._own_ticks(record, link)
         # Stalls are known only for the whole run, so they are shared out among the operation's runs.
@@ -133,6 +149,8 @@ class Limits:
         if not len(links):
             return Hold(leader, NONE, 0, 0, 0, 0)
         busy = self._busy(record, links, run._replace(start=start))
+        if self.topology.timed_faults:
+            busy = busy + [lost(self.faults.on_link(link), start, run.end) for link in links.tolist()]
         link = int(links[busy.argmax()])
         if record.sent is None:  # Its latency was not kept.
             on_links = busy.max() + self.use.stalled[link] * TICKS

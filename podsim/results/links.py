@@ -31,6 +31,8 @@ class Load(NamedTuple):
     busiest: Ints
     """The links that are level with the highest."""
     remark: str
+    span: tuple[float, float] = (0.0, np.inf)
+    """The seconds in which timed faults concern it."""
 
 
 def stretch(window: Window | None, end: float) -> tuple[float, float]:
@@ -122,19 +124,20 @@ class LinkUse:
         if op is not None and window is not None:
             raise InputError("link use over time is not kept by operation; give `window` or `op`, not both")
         carried: Floats | Ints
+        start, stop = stretch(window, self.time)
         if op is not None:
             named, within = self._family(op)
             carried, seconds = self._bytes_of(within), self.duration(named)
             period = f"{op}, {show_time(seconds)}"
         elif window is not None:
-            start, stop = stretch(window, self.time)
             carried, seconds = self.carried(np.array([start, stop]))[0], stop - start
             period = f"{show_time(start)} to {show_time(stop)}"
         else:
             carried, seconds, period = self.bytes, self.time, f"whole run, {show_time(self.time)}"
         shares = self.utilisation(carried, seconds)
         busiest = np.flatnonzero(shares > 0.9995 * shares.max())
-        return Load(self.topology, shares, period, busiest, self._name_busiest(shares, len(busiest) - 1))
+        remark = self._name_busiest(shares, len(busiest) - 1)
+        return Load(self.topology, shares, period, busiest, remark, (start, stop))
 
     def _family(self, name: str) -> tuple[list[int], list[int]]:
         """The records called `name`, and those together with all that is inside them."""

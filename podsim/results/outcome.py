@@ -16,6 +16,8 @@ from podsim.network import Topology
 from podsim.network.placement import Placement
 from podsim.results.activity import Activity, communicates
 from podsim.results.explanation import Explanation
+from podsim.results.faults import COLUMNS as FAULT_COLUMNS
+from podsim.results.faults import fault_rows, fault_sentences
 from podsim.results.jobs import COLUMNS as JOB_COLUMNS
 from podsim.results.jobs import job_rows, job_sentences
 from podsim.results.links import LinkRef, LinkUse
@@ -84,6 +86,7 @@ class Outcome:
     def explanation(self) -> list[str]:
         """The sentences that open the report: what limits this run, and by how much."""
         limits = Explanation(self.path, self.senders).sentences(float(self.activity.compute.max()))
+        limits += fault_sentences(self.topology, self.history)
         return limits + job_sentences(self.senders) + straggler_sentences(self.history)
 
     @cached_property
@@ -114,6 +117,13 @@ class Outcome:
         import pandas as pd
 
         return pd.DataFrame(job_rows(self.history, self.topology.chips), columns=JOB_COLUMNS)
+
+    @cached_property
+    def faults(self) -> pd.DataFrame:
+        """One row for each timed fault: when it starts and ends, when routes follow, and if the run met it."""
+        import pandas as pd
+
+        return pd.DataFrame(fault_rows(self.topology, self.history.time), columns=FAULT_COLUMNS)
 
     @cached_property
     def links(self) -> pd.DataFrame:
@@ -230,6 +240,9 @@ class Outcome:
             ],
             "axes": self.placement.describe() if self.placement.has_axes else [],
             **({"jobs": job_rows(self.history, self.topology.chips)} if self.history.jobs else {}),
+            **(
+                {"faults": fault_rows(self.topology, self.history.time)} if self.topology.timed_faults else {}
+            ),
             "sections": [
                 {"name": record.name, "tables": dict(record.tables)}
                 for record in self.history.records

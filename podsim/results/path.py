@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import NONE, Floats, Ints
 from podsim.clock import TICKS
-from podsim.results.limits import LATE, WAIT, Bottleneck, Limits
+from podsim.results.limits import FAULT, LATE, WAIT, Bottleneck, Limits
 from podsim.results.rows import Rows, Run
 from podsim.results.senders import Senders
 from podsim.simulation.history import LINKS, JobRun, Record
@@ -120,7 +120,15 @@ class _Tracer:
         verdict, record = self.limits.of(run), self.history.spans[run.span].record
         start = min(run.end - verdict.ticks, self.time - 1)
         cause = Cause(record, verdict.limit, verdict.bottleneck)
-        self._add(run._replace(start=start), cause, may_be_late=self._record(run).unit != LINKS)
+        may_be_late = self._record(run).unit != LINKS
+        for first, last, _ in reversed(self.limits.faulty(run, verdict)):
+            if first < self.time and start < last:
+                link = None if verdict.link == NONE else Bottleneck(verdict.link, 0, 0, FAULT)
+                self._add(run._replace(start=last), cause, may_be_late)
+                self._add(
+                    run._replace(start=max(start, first)), Cause(record, FAULT, link), may_be_late=False
+                )
+        self._add(run._replace(start=start), cause, may_be_late)
         self.job = self.history.record_jobs[record]
         self.chip, self.late_from = verdict.leader, min(self.late_from, start - verdict.waited)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from podsim.inputs.units import counted, show_si, show_time
+from podsim.results.faults import MOST_NAMED
 from podsim.results.operations import Row, operation_totals
 from podsim.results.tables import Column, Table, first_rows, sideways, table
 from podsim.simulation.history import SECTION, History
@@ -74,7 +75,13 @@ class Report:
     def _head(self, most: int) -> list[Table]:
         """A path of one part has been told in full by the sentences."""
         path = first_rows(table("Critical path", self.path if len(self.path) > 1 else []), most)
-        return [self.opening, self._overview(), first_rows(self._jobs(), max(most, MOST_EXTRA_ROWS)), path]
+        others = (first_rows(each, max(most, MOST_EXTRA_ROWS)) for each in (self._jobs(), self._faults()))
+        return [self.opening, self._overview(), *others, path]
+
+    def _faults(self) -> Table:
+        """The sentences tell a few in full."""
+        rows = self.totals.get("faults", [])
+        return table("Timed faults", rows if len(rows) > MOST_NAMED + 1 else [])
 
     def _jobs(self) -> Table:
         return table("Jobs", self.totals.get("jobs", []))

@@ -1,5 +1,5 @@
 // The two kinds of map: that of a run, and that of the difference between two.
-const [CHOSEN, CRITICAL] = ["#009e73", "#000000"];
+const [CHOSEN, CRITICAL, FAULT] = ["#009e73", "#000000", "#e754a6"];
 const PAIR_COLOURS = [BLUE, "#009e73", "#56b4e9", "#cc79a7", "#7a6a00", "#444444"];
 const UNSHARED_COLOURS = ["#009e73", "#cc79a7", "#e69f00"]; // Only in the first run, only in the second, and rewired.
 
@@ -55,6 +55,10 @@ class RunMap extends LinkMap {
       for (const place of this.middlesOf(link, this.to)) write(this.context, run.links.speed[link] ? "◆" : "✖", ...place, size, BLUE);
     }
     this.drawRings(run.chips.speeds.map(([chip]) => this.centreOf(chip)), BLUE);
+    for (const { links, chips, speed } of run.faultsAt(state.time)) {
+      for (const place of links.flatMap((link) => this.middlesOf(link, this.to))) write(this.context, speed ? "◆" : "✖", ...place, size, FAULT);
+      this.drawRings(chips.map((chip) => this.centreOf(chip)), FAULT);
+    }
     this.drawRings(chosenPlaces(this), CHOSEN);
     const part = run.partAt(state.time);
     if (part === NONE) return;

@@ -48,6 +48,10 @@ class Run {
     return isIdle ? { byOperation: [], pairs: [] } : this.traffic.on(link, title, time);
   }
 
+  // The timed faults at a time, or all of them.
+  faultsAt = (time) => this.faults.filter(({ start, end }) => time === null || (start <= time && time < end));
+  faultWords = ({ label, start, end }) => `${isolated(label)} from ${showTime(start)} to ${showTime(end)}`;
+
   // The part of the critical path that is under way at a time.
   partAt = (time) => (time === null || time > this.time ? NONE : countUpTo(this.path.starts, time) - 1);
   causeOf = (part) => this.path.causes[this.path.cause[part]];
@@ -70,7 +74,9 @@ class Run {
     const slow = speed[link] < 1 ? `, a slow cable at ${percent(speed[link])}` : "";
     const busy = percent(bytes[link] && (bytes[link] * TICKS) / (bandwidth[link] * this.time));
     const stalls = stalled[link] ? `; stalled by full buffers for ${showTime(stalled[link] * TICKS)}` : "";
-    return `${showSize(bytes[link])} in all, ${busy} of ${showSize(bandwidth[link])}/s${slow}${stalls}`;
+    const cable = [link, ...this.between(this.links.target[link], this.links.source[link])];
+    const faults = this.faults.filter(({ links }) => cable.some((each) => links.includes(each))).map((fault) => `; ${this.faultWords(fault)}`);
+    return `${showSize(bytes[link])} in all, ${busy} of ${showSize(bandwidth[link])}/s${slow}${stalls}${faults.join("")}`;
   }
 
   nodeFigures(chip) {
@@ -79,13 +85,14 @@ class Run {
     let rest = this.geometry.chips;
     const place = axes.map(([name, size]) => `${name} = ${Math.floor(chip / (rest /= size)) % size}`);
     const slow = speeds.filter(([rank]) => rank === chip).map(([, speed]) => `\nslow: ${percent(speed)} speed`);
+    const faults = this.faults.filter(({ chips }) => chips.includes(chip)).map((fault) => `\n${this.faultWords(fault)}`);
     const times = `compute ${showTime(compute[chip] * TICKS)}, exposed communication ${showTime(exposed[chip] * TICKS)}`;
-    return `chip ${chip} (${place.join(", ")})\n${times}${slow}`;
+    return `chip ${chip} (${place.join(", ")})\n${times}${slow}${faults.join("")}`;
   }
 
   partWords(part) {
     const [{ operation, limit, link }, { chips, starts, ends }] = [this.causeOf(part), this.path];
-    const why = link === null ? limit : `link ${this.linkName(link)}`;
+    const why = link === null ? limit : `${limit === "fault" ? "fault on " : ""}link ${this.linkName(link)}`;
     return `${isolated(this.titleOf(operation))} on chip ${chips[part]}, ${showTime(ends[part] - starts[part])}; limit: ${why}`;
   }
 }

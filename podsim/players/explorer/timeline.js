@@ -1,9 +1,10 @@
 // A run's timeline: the critical path, the links' utilisation, and a few chips.
 const WORK = "#56b4e9";
-const LIMIT_COLOURS = { link: "#e69f00", latency: "#f0e442", HBM: "#cc79a7", "late chip": "#d55e00", wait: "#bbbbbb", "offered load": "#bbbbbb", buffers: "#b8a0e0", overheads: "#c9a27e", SparseCore: "#009e73" };
+const LIMIT_COLOURS = { link: "#e69f00", latency: "#f0e442", HBM: "#cc79a7", "late chip": "#d55e00", wait: "#bbbbbb", "offered load": "#bbbbbb", buffers: "#b8a0e0", overheads: "#c9a27e", SparseCore: "#009e73", fault: FAULT };
 const UNITS = { tensorcore: ["TensorCore", WORK], sparsecore: ["SparseCore", "#009e73"], links: ["transfer", "#f6d58c"] };
 const AXIS_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"];
 const [MARGIN, PATH_HEIGHT, USE_HEIGHT, LANE_HEIGHT, GAP, AXIS_HEIGHT] = [74, 20, 42, 13, 4, 16];
+const MOST_FAULT_LANES = 4;
 const USE_TOP = PATH_HEIGHT + GAP;
 const limitColour = (limit) => LIMIT_COLOURS[limit] ?? WORK;
 const unitLook = (unit) => UNITS[unit] ?? [unit, "#cc79a7"];
@@ -27,6 +28,12 @@ function chipLane(run, { chip, unit, starts, ends, operations }) {
   return laneOf(starts, ends, unitLook(unit)[1], (at) => operations[at], describe);
 }
 
+function faultLane(run, number) {
+  const own = run.faults.filter(({ lane }) => lane === number);
+  const lane = laneOf(own.map(({ start }) => start), own.map(({ end }) => end), FAULT, () => null, (at) => run.faultWords(own[at]));
+  return { ...lane, titleOf: (at) => own[at].label };
+}
+
 // What the colours of the timelines stand for.
 function timelineKey() {
   const all = (itemsOf) => [...new Set(state.view.runs.flatMap(itemsOf))];
@@ -43,6 +50,11 @@ class Timeline {
   constructor(canvas, run) {
     Object.assign(this, { canvas, run, rowsEnd: USE_TOP + USE_HEIGHT });
     this.rows = [{ label: "critical path", top: 0, height: PATH_HEIGHT, lanes: limitsOf(run).map((limit) => pathLane(run, limit)) }];
+    for (const number of [...new Set(run.faults.map(({ lane }) => lane))].slice(0, MOST_FAULT_LANES)) {
+      this.rowsEnd += number ? 0 : GAP;
+      this.rows.push({ label: number ? "" : "faults", top: this.rowsEnd, height: LANE_HEIGHT - 1, lanes: [faultLane(run, number)] });
+      this.rowsEnd += LANE_HEIGHT;
+    }
     run.timeline.lanes.forEach((lane, at, all) => {
       const isFirst = lane.chip !== all[at - 1]?.chip;
       this.rowsEnd += isFirst ? GAP : 0;
@@ -110,7 +122,7 @@ class Timeline {
   drawBar(context, row, lane, at) {
     const left = Math.max(MARGIN, this.placeOf(lane.starts[at]));
     const width = Math.min(this.canvas.clientWidth, this.placeOf(lane.ends[at])) - left;
-    const [operation, title] = [lane.operationOf(at), this.run.titleOf(lane.operationOf(at))];
+    const [operation, title] = [lane.operationOf(at), lane.titleOf?.(at) ?? this.run.titleOf(lane.operationOf(at))];
     context.globalAlpha = state.operation === null || this.run.traffic.familyOf(state.operation).has(operation) ? 1 : 0.2;
     Object.assign(context, { fillStyle: lane.colour }).fillRect(left, row.top, width > 6 ? width - 1 : width, row.height);
     if (width > 30 && context.measureText(title).width < width - 6) write(context, title, left + 3, row.top + row.height / 2, 11, "black");

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from podsim.inputs.errors import InputError
 from podsim.network import Topology
+from podsim.players.explorer.faults import fault_data
 from podsim.players.explorer.link_map import change_data, chip_data, geometry, link_data, shades
 from podsim.players.explorer.packing import pack_rows
 from podsim.players.explorer.timeline import MOST_CHIPS, timeline_data
@@ -91,6 +92,7 @@ def _run_data(name: str, result: Outcome, chips: int) -> dict[str, Any]:
         "geometry": geometry(topology),
         "links": link_data(result),
         "chips": chip_data(result),
+        "faults": fault_data(result),
         "traffic": traffic_data(result),
         "usage": usage_data(result.link_use),
         "timeline": timeline_data(result, chips),
