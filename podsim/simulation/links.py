@@ -1,7 +1,7 @@
 """The SimPy process that drives the link model."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -51,6 +51,9 @@ class Links:
         self.joining: dict[tuple[Running, int], list[int]] = defaultdict(list)
         self.driving = False
         self.closed: list[Running] = []
+        self.members_closed = 0
+        self.on_turn: Callable[[], bool] = lambda: False
+        """Called before the fabric advances. It says whether it has given SimPy new events."""
 
     @cached_property
     def fabric(self) -> Fabric:
@@ -65,9 +68,7 @@ class Links:
         running = self.running.get(entry)
         if running is None:
             running = self.running[entry] = Running(entry, routed, len(routed.ranks), twins)
-        if not self.driving:
-            self.driving = True
-            self.env.process(self._drive())
+        self.wake()
         if time < self.env.now:
             running.waited[member], time = self.env.now - time, self.env.now
         self.joining[running, time].append(member)
@@ -93,6 +94,12 @@ class Links:
         """Why a run that is stuck can never end, if a dead cable is to blame."""
         return None
 
+    def wake(self) -> None:
+        """The fabric has something new to do."""
+        if not self.driving:
+            self.driving = True
+            self.env.process(self._drive())
+
     def usage(self) -> Usage:
         return self.fabric.usage() if "fabric" in vars(self) else Usage.idle()
 
@@ -100,23 +107,29 @@ class Links:
         if not (self.closed and isinstance(self.fabric, Explaining)):
             return None
         holds, symmetry = self.fabric.holds(), self.binding.symmetry
-        ranks = np.concatenate([run.routed.ranks for run in self.closed])
+        ranks = np.concatenate([run.routed.ranks for run in self.closed], dtype=np.int32, casting="unsafe")
         counts = np.array([len(run.routed.ranks) for run in self.closed])
-        firsts, waited, is_last = starts_of(counts)[:-1], np.zeros(len(ranks)), np.ones(len(ranks), bool)
+        firsts, waited = starts_of(counts)[:-1], np.zeros(len(ranks))
+        # Most rows are kernels', and a kernel's says nothing unless HBM held it.
+        is_transfer = np.repeat([isinstance(run.entry.op, Transfer) for run in self.closed], counts)
+        is_kept = is_transfer | (holds.on_hbm > holds.on_chips)
         for first, run in zip(firsts.tolist(), self.closed, strict=True):
             for member, ticks in run.waited.items():
                 waited[first + member] = ticks
             for member in run.early:
-                is_last[first + member] = False
-        leaders = firsts.repeat(counts) + holds.leader
+                is_kept[first + member] = False
+        rows, spans = np.flatnonzero(is_kept), np.array([run.entry.index for run in self.closed])
+        keys = spans.repeat(counts)[rows] * symmetry.topology.chips + ranks[rows]
+        rows = rows[keys.argsort(kind="stable")]
+        keys.sort()
+        holds = Holds._make(column[rows] for column in holds)
+        leaders = firsts[firsts.searchsorted(rows, "right") - 1] + holds.leader
         holds = holds._replace(
-            leader=ranks[leaders].astype(np.int32),
+            leader=ranks[leaders],
             link=np.where(holds.link == NONE, NONE, symmetry.links[holds.link]).astype(np.int32),
             on_links=(holds.on_links + waited[leaders]).astype(holds.on_links.dtype),
         )
-        keys = np.repeat([run.entry.index for run in self.closed], counts) * symmetry.topology.chips + ranks
-        order = np.flatnonzero(is_last)[np.argsort(keys[is_last], kind="stable")]
-        return HoldTable(keys[order], Holds._make(column[order] for column in holds), symmetry.representative)
+        return HoldTable(keys, holds, symmetry.representative)
 
     @property
     def tolerance(self) -> float:
@@ -133,6 +146,8 @@ class Links:
             for (running, time), members in self.joining.items():
                 fabric.join(self.number(running), members, time)
             self.joining.clear()
+            if self.on_turn():
+                continue
 
             # Stopping just past the limit on time has it reported, long before the ticks overflow.
             until = int(min(env.peek(), next_change, (MAX_SECONDS + 1) * TICKS))
@@ -157,6 +172,7 @@ class Links:
         number = self.number(running)
         self.fabric.close(number)
         self.closed.append(running)
+        self.members_closed += len(running.routed.ranks)
         del self.numbered[number]
 
     def _scale(self, number: int, factors: Floats) -> None:

@@ -1,5 +1,7 @@
 """Faults in mid-run: cases worked by hand, loops, and what is refused."""
 
+import json
+
 import numpy as np
 import pytest
 from helpers import MB, assert_same, compute, end_of, loads, pod, ring, run, send, us
@@ -219,3 +221,43 @@ def test_adaptive_packets_and_synthetic_traffic_take_a_slow_cable():
     assert run(topology, MESSAGE, link_model="packet").time == us(1501, 0.005)
     noise = {"traffic": {"pattern": "neighbor", "load": 1, "duration": "100 us"}}
     assert run(line(cable(50, speed=0.5)), noise, link_model="packet").time == us(151, 0.02)
+
+
+@pytest.fixture(scope="module")
+def outage():
+    faults = (
+        cable(500, 1800),
+        {"chip": 1, "speed": 0.5, "at": "2.5 ms"},
+        {"host": 0, "speed": 0.5},
+        cable(9000),
+    )
+    return run(ring_of_4(*faults, reroute_time="1 ms"), MESSAGE, compute(1000, name="work"))
+
+
+def test_the_report_and_the_critical_path_name_the_faults(outage):
+    words = " ".join(outage.explanation)
+    assert "cable 0-1 is dead from 500 us until 1.8 ms; chip 1 is at 50% speed from 2.5 ms on" in words
+    assert "makes no difference that host 0" in words and "One fault came too late" in words
+    assert outage.faults.in_run.tolist() == [True, True, True, False]
+    path = outage.critical_path.query("limit == 'fault'")
+    assert path.name.tolist() == ["shard", "work"] and path.link.iloc[0].startswith("0 -> 1")
+    assert path.start_s.tolist() == [us(500), us(2500)] and path.end_s.tolist() == [us(1800), us(3506)]
+
+
+def test_faults_survive_saving_and_show_in_the_trace(outage, tmp_path):
+    outage.save(tmp_path / "out")
+    again = podsim.load(tmp_path / "out")
+    assert_same(again, outage)
+    assert again.topology.timed_faults == outage.topology.timed_faults and again.summary() == outage.summary()
+    assert_same(podsim.run(again.scenario, {"topology": again.topology}), outage)
+    events = json.loads((tmp_path / "out/trace.json").read_text())["traceEvents"]
+    spans = {each["name"]: (each["ts"], each["dur"]) for each in events if each.get("cat") == "fault"}
+    assert spans["cable 0-1 dead"] == (500, 1300) and spans["routes have yet to follow"] == (500, 1000)
+
+
+def test_the_figures_mark_the_faults_of_their_window(outage):
+    def marks(figure):
+        return {artist.get_gid() for artist in figure.axes[0].get_children()}
+
+    assert {"fault", "rerouting"} <= marks(outage.plot_timeline())
+    assert "dead for a time" in marks(outage.plot_links()) - marks(outage.plot_links(window=(0, "0.4 ms")))

@@ -9,12 +9,13 @@ import numpy as np
 
 from podsim.arrays import NONE, Bools, Floats, Ints
 from podsim.fabric.calendar import Calendar
-from podsim.fabric.flow import changing, engine, packing, tables
+from podsim.fabric.flow import changing, engine, packing, tables, tasks
 from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Holds
 from podsim.fabric.stages.changing import ChangingFabric
 from podsim.fabric.stages.fabric import CHANGES_A_BATCH
 from podsim.fabric.stages.tables import GROWING, Rows
+from podsim.fabric.tasks import Tasks
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic import Hubs, Traffic
 
@@ -52,6 +53,7 @@ class FlowFabric(ChangingFabric):
         self.tables = _empty_tables(capacities, len(symmetry.links), grain)
         self.nominal = self.tables.resources["capacity"].copy()
         self.closed_trails = bytearray()
+        self.tasks: Tasks | None = None
         self.new_timers(tables.STEP, 0, 1)
 
     @cached_property
@@ -87,6 +89,9 @@ class FlowFabric(ChangingFabric):
         if state["is_step_due"] and not self.tables.switched[0]:
             state["is_step_due"] = False
             self.stepper.take_step(self.tables, self.now)
+        if self.tasks:
+            self.tasks.fit_members()
+            return tasks.advance(self.tables, self.tasks.tables, until)
         return engine.advance(self.tables, until)
 
     def set_speeds(self, speeds: Floats, avoided: Bools) -> None:
@@ -128,6 +133,10 @@ class FlowFabric(ChangingFabric):
         sprays = (traffic.routed_on or self.symmetry.topology).sprays
         return packed.sprayed() if sprays and len(connections.rates) > len(connections.sources) else packed
 
+    def task_runner(self) -> Tasks:
+        self.tasks = Tasks(self)
+        return self.tasks
+
     def close(self, run: int) -> None:
         super().close(run)
         at, count = self.rows[run], len(self.traffic[run].chips)
@@ -135,7 +144,7 @@ class FlowFabric(ChangingFabric):
 
     def holds(self) -> Holds:
         trails = np.frombuffer(self.closed_trails, tables.TRAIL)
-        return Holds(*(trails[name].copy() for name in Holds._fields))
+        return Holds(*(trails[name] for name in Holds._fields))
 
 
 def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables:
