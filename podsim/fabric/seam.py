@@ -120,16 +120,16 @@ class Changing(Protocol):
     """Links that take timed faults. Such a run is never folded."""
 
     def change(self, time: int, speeds: Floats, avoided: Bools) -> None:
-        """From `time` on, each link has a share `speeds` of its bandwidth, and routes go round the `avoided`."""
+        """From `time` on, each link has a share `speeds` of its bandwidth, and routes shun `avoided`."""
 
     def reroute(self, run: int, traffic: Traffic) -> None:
-        """From now on, send the rest of a run over these connections. Or, if it is dense, send just these hubs."""
+        """Send the rest of a run over these connections or, if it is dense, send just these hubs."""
 
     def unsent(self, run: int) -> Hubs | None:
         """What a dense exchange has yet to send, right after `open` or `change`."""
 
     def moved(self, run: int) -> Floats | None:
-        """Before `close`: the bytes that each link has gained or lost by new connections, if there were any."""
+        """Before `close`: the bytes that each link has gained or lost by new routes, if there were any."""
 
 
 class LinkModel(Model):

@@ -98,7 +98,7 @@ class FaultTimes:
         return time + round(left) - start
 
     def known_cables(self, time: int) -> dict[Cable, float]:
-        """The timed faults' cables and their speeds, as the routes know them. They know those of the start."""
+        """The timed faults' cables and speeds, as the routes know them. They know those of the start."""
         speeds: dict[Cable, float] = {}
         # Those that stay faulty longest come first.
         for fault in sorted(self._active(max(0, time - self.delay)), key=lambda fault: -fault.end):
@@ -106,7 +106,7 @@ class FaultTimes:
         return speeds
 
     def routed_round(self, speeds: dict[Cable, float]) -> Topology:
-        """The pod that routes are chosen on. A dead cable that it cannot do without stays, to be waited for."""
+        """The pod that routes are chosen on. It keeps the dead cables that it needs to hold together."""
         if _holds_together(pod := self._with(speeds)):
             return pod
         kept = {cable: speed for cable, speed in speeds.items() if speed}

@@ -170,7 +170,7 @@ def _draw_bars(ax: Axes, times: Floats, top: float, lane: str) -> None:
 
 
 def _draw_fault(ax: Axes, times: Floats, top: float, label: str) -> None:
-    """`times` are its start, when routes follow, and its end. Lines carry its edges down through the chips."""
+    """`times` are its start, when routes follow, and its end. Its edges run down through the chips."""
     for lane, end in ((_FAULT, times[2]), (_REROUTING, times[1])):
         ax.broken_barh([(times[0], end - times[0])], (top, 0.9), fc=_LANES[lane].colour, gid=lane)
     edges = [time for time in times[::2] if ax.get_xlim()[0] < time < ax.get_xlim()[1]]

@@ -120,7 +120,7 @@ class Outcome:
 
     @cached_property
     def faults(self) -> pd.DataFrame:
-        """One row for each timed fault: when it starts and ends, when routes follow, and if the run met it."""
+        """One row for each timed fault: its start and end, when routes follow, and whether the run met it."""
         import pandas as pd
 
         return pd.DataFrame(fault_rows(self.topology, self.history.time), columns=FAULT_COLUMNS)

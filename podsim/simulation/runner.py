@@ -76,7 +76,7 @@ def simulate(
     )
     if timed_faults and patterns.topology.timed_faults:
         faults = FaultTimes(patterns.topology)
-        # Only a pod with no fault folds. So first see if the run ends before any starts, the quickest way first.
+        # Only a pod with no fault folds. So see if the run ends before any starts, the quickest way first.
         if binding.folding.copies > 1:
             for options in dict.fromkeys([(True, None), (shortcuts, jitter)]):
                 if (history := simulate(patterns, scripts, model, None, *options)).time > faults.first:

@@ -141,11 +141,11 @@ def test_a_collective_that_begins_under_a_fault_is_planned_round_it(fault, kind)
 
 
 def test_a_collective_keeps_the_schedule_that_it_began_with():
-    """Every piece of the ring still passes from chip 0 to chip 1, or back, but round the other way."""
+    """Every piece of the ring still passes from chip 0 to chip 1, but round the other way."""
     step = ring("all_gather", 400 * MB)
     healthy, result = run(ring_of_4(), step), run(ring_of_4(cable(100)), step)
     left = loads(healthy)[0, 1] - 10 * MB
-    assert loads(result)[0, 1] == 10 * MB and loads(result)[3, 2] == loads(healthy)[3, 2] + left
+    assert loads(result)[0, 1] == 10 * MB and loads(result)[3, 2] == left and (3, 2) not in loads(healthy)
 
 
 @pytest.mark.parametrize("model", ["flow", "packet"])

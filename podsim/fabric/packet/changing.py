@@ -1,7 +1,7 @@
 """Changing the links' speeds, and moving flows and packets, between two events.
 
-A packet that a link has begun to send arrives. One that meets a dead link waits there, until the link recovers
-or routes follow. It then takes a shortest way on from where it is.
+A packet that a link has begun to send arrives. One that meets a dead link waits there, until the link
+recovers or routes follow. It then takes a shortest way on from where it is.
 """
 
 import numpy as np

@@ -39,7 +39,7 @@ class ChangingFabric(StagedFabric):
 
     @abstractmethod
     def resume_flows(self, flows: Ints, sizes: Floats, earlier: Ints) -> None:
-        """Have each of `flows` send so many bytes of its connection's first piece, in place of an `earlier`."""
+        """Have each flow send so many bytes of its connection's first piece, in place of an `earlier`."""
 
     def change(self, time: int, speeds: Floats, avoided: Bools) -> None:
         alarm = self._alarm  # This may replace the tables.

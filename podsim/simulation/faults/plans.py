@@ -52,7 +52,7 @@ class Plans:
         return self._latest
 
     def follows(self, transfer: Transfer) -> bool:
-        """Whether its routes follow the cables. Adaptive packets find their own, and synthetic ones keep theirs."""
+        """Whether its routes follow the cables. Those of adaptive and synthetic packets do not."""
         if isinstance(transfer, Injection) and self.kills_cables:
             raise InputError(
                 "synthetic traffic cannot go round a cable that dies or recovers in mid-run; give the fault a "

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def add_records(records: list[Record], spans: list[Span], courses: Mapping[Entry
 
 
 def _record(usual: Record, entry: Entry, course: Course, log: Log) -> Record:
-    assert isinstance(op := entry.op, Transfer)
+    op = cast(Transfer, entry.op)
     record = replace(log.record(op, usual.section, course.planned), is_rerouted=True)
     if course.gains is not None:
         loads = Lazy(partial(_with_gains, record.loads, course.gains / op.time_scale))

@@ -33,6 +33,7 @@ def cut_off(running: Running, unsent: Hubs | None, state: PodState, faults: Faul
             return (
                 f"the cable {a}-{b} is dead from {show_time(faults.on_link(link)[-1][0] / TICKS)} on, so the "
                 f"message from chip {sources[pair]} to chip {targets[pair]} in the {name} of "
-                f"{show_size(op.size)} has no route, and never arrives; give the fault an `until` or a `speed`"
+                f"{show_size(op.size)} has no route, and never arrives; "
+                "give the fault an `until` or a `speed`"
             )
     return None

@@ -143,11 +143,11 @@ class Loop:
             self.times -= fold.copies * len(fold.pattern)
 
     def _heed_faults(self, done: int) -> None:
-        """Have only the rounds since the latest event count, and be ready to fold again once a fold is over."""
+        """Count only the rounds since the latest event, and be ready to fold again once a fold is over."""
         rounds, fold, (latest, _) = self.rounds, self.fold, self.loops.events()
         if fold and done > (fold.pattern if isinstance(fold, Cut) else fold.moved).stop:
             self.fold, rounds.first_steady = None, max(rounds.first_steady, len(rounds.spans))
-        if rounds.ends[done].min() < latest or (done and rounds.ends[done - 1].min() < latest):
+        if rounds.ends[max(0, done - 1)].min() < latest:
             rounds.first_steady = max(rounds.first_steady, done + int(rounds.ends[done].min() < latest))
             self.parted.forget_parts()
 

@@ -39,7 +39,7 @@ class PartedLoop:
         vars(self).pop("cycles", None)
 
     def sleep(self, done: int, times: int, env: Clock, room: int) -> Sleep | None:
-        """Call this when all have done `done` of the loop's `times` rounds. All must wake within `room` ticks."""
+        """Call this when all have done `done` of the loop's `times` rounds. They must wake within `room`."""
         rounds, ends = self.rounds, self.rounds.ends
         if ends[done].min() < ends[0].max():
             self.first_together = done + 1

@@ -20,7 +20,7 @@ class DenseRun:
     def __init__(self, exchange: Exchange, at: Rows, least_time: int, priority: int) -> None:
         self.exchange, self.at, self.least_time, self.priority = exchange, at, least_time, priority
         self.has_floor = True
-        """Whether it cannot end within its `least_time`, which holds only while the links stay as they are."""
+        """Whether it cannot end within its `least_time`, which holds only until the links change."""
         self.members = self.before_step = exchange.members
         self.start, self.joined = NONE, 0
         self.ended: Ints = np.empty(0, np.int64)
