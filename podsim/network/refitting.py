@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from podsim.arrays import Floats, Ints, runs_of
 from podsim.network.hubs.building import HubBuilder, rings_of
@@ -36,7 +38,7 @@ def refitted(traffic: Traffic, planned: Symmetry, routes: Routes, bandwidth: Flo
     return replace(traffic, connections=connections)
 
 
-def _along(combine: np.ufunc, routes: Routes, by_link: Floats | Ints) -> Floats:
+def _along(combine: np.ufunc, routes: Routes, by_link: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(combine.reduceat(by_link[routes.links], routes.starts[:-1]))
 
 

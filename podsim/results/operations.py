@@ -37,7 +37,7 @@ def operation_totals(history: History) -> list[Row]:
     amounts = None, history.edges.last_end - history.edges.first_start, _on_a_chip(history)
     sums = np.array([np.bincount(records, each, len(history.records)) for each in amounts], float).T
     keys = [
-        (title, record.kind, record.note, str(record.detail))
+        (title, record.kind, record.note, str(record.detail), str(record.is_rerouted))
         for title, record in zip(titles(history), history.records, strict=True)
     ]
     totals: dict[tuple[str, ...], tuple[Record, Floats]] = {}
@@ -50,7 +50,9 @@ def operation_totals(history: History) -> list[Row]:
         row = _describe(history, record, whole / runs, own / runs)
         if record.best_possible and record.alone:
             row["algorithm_bound_s"] = int(record.alone) / TICKS
-        rows.append(row | {"runs": int(runs), "note": record.note, "title": title})
+        rows.append(
+            row | {"runs": int(runs), "note": record.note, "title": title, "rerouted": record.is_rerouted}
+        )
     return rows
 
 

@@ -137,16 +137,20 @@ class Report:
         # Eighty characters hold only one of these two, and the second is just size over time.
         is_skewed = any(row["skew_s"] > NOTABLE_SKEW * row["time_s"] for row in shown)
         columns.pop("algorithm_bandwidth" if is_skewed else "skew_s", None)
-        return table(title, [row | {"name": row["title"]} for row in shown], columns.values())
+        return table(title, [row | {"name": _name(row)} for row in shown], columns.values())
 
     def _limits(self, most: int) -> Table:
         rows = _longest([row for row in self.operations if "algorithm_bound_s" in row], most)
         columns = [
-            Column("title", "name"),
+            Column("name"),
             Column("algorithm_bound_s", "bound for its algorithm"),
             Column("best_possible_s", "best possible on these links"),
         ]
-        return table("Collectives, each with the links to itself", rows, columns)
+        return table(
+            "Collectives, each with the links to itself",
+            [row | {"name": _name(row)} for row in rows],
+            columns,
+        )
 
     def _notes(self, sections: list[Row]) -> Table:
         """A section that has a table to itself has its note in the title there."""
@@ -171,6 +175,11 @@ class Report:
         columns = [Column("link"), Column("bytes", write=partial(show_si, unit="B")), Column("utilisation")]
         busiest = table("Busiest links", self.totals["busiest_links"], columns)
         return _with_rows([table("Logical axes", self.totals["axes"]), busiest])
+
+
+def _name(row: Row) -> str:
+    """Runs that timed faults gave other routes have a row of their own."""
+    return f"{row['title']}{' (rerouted)' * row['rerouted']}"
 
 
 def _longest(operations: list[Row], most: int) -> list[Row]:

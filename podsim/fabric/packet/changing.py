@@ -25,7 +25,8 @@ def detours_from(wiring: Wiring, node: int, avoided: Bools) -> tuple[Ints, Route
     )
     last_link = np.zeros(len(hops), np.int64)
     last_link[reach[onward]] = onward
-    chips = here = np.flatnonzero(hops[: wiring.chips] > 0)
+    chips = np.flatnonzero(hops[: wiring.chips] > 0)
+    here: Ints = chips
     routes = Routes.of(np.ones_like(chips), hops[chips], np.empty(hops[chips].sum()))
     for back in range(1, hops.max() + 1):
         own = hops[chips] >= back

@@ -55,8 +55,8 @@ class Plans:
         """Whether its routes follow the cables. Those of adaptive and synthetic packets do not."""
         if isinstance(transfer, Injection) and self.kills_cables:
             raise InputError(
-                "synthetic traffic cannot go round a cable that dies or recovers in mid-run; give the fault a "
-                "`speed` above 0, or use an `all_to_all`",
+                "synthetic traffic cannot go round a cable that dies or recovers in mid-run; give the fault "
+                "a `speed` above 0, or use an `all_to_all`",
                 *transfer.place,
             )
         return not (self.is_adaptive or isinstance(transfer, Injection))

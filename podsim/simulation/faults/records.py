@@ -14,8 +14,6 @@ from podsim.simulation.faults.links import Course
 from podsim.simulation.history import Lazy, Record, Span
 from podsim.simulation.log import Entry, Log
 
-PLANNED, REROUTED = "planned round faulty cables", "rerouted while it ran"
-
 
 def has_moved(course: Course, log: Log) -> bool:
     return course.planned is not log.binding or course.gains is not None
@@ -41,11 +39,12 @@ def _record(usual: Record, entry: Entry, course: Course, log: Log) -> Record:
     record = replace(log.record(op, usual.section, course.planned), is_rerouted=True)
     if course.gains is not None:
         loads = Lazy(partial(_with_gains, record.loads, course.gains / op.time_scale))
-        record = replace(record, loads=loads, best_possible=usual.best_possible)
-    elif np.array_equal(record.links, usual.links) and np.array_equal(record.link_bytes, usual.link_bytes):
-        return replace(record, is_rerouted=record.detail != usual.detail)
-    note = PLANNED if course.gains is None else REROUTED
-    return replace(record, note="; ".join(filter(None, [record.note, note])))
+        return replace(record, loads=loads, best_possible=usual.best_possible)
+    # The faults may lie far from its routes.
+    is_alike = record.detail == usual.detail and all(
+        map(np.array_equal, record.loads.found, usual.loads.found)
+    )
+    return replace(record, is_rerouted=not is_alike)
 
 
 def _with_gains(loads: Lazy[Loads], gains: Floats) -> Loads:
