@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Bools, Floats, Ints
 from podsim.fabric.usage import Usage
+from podsim.inputs.errors import InputError
 from podsim.inputs.registry import Registry, subclass_of
 from podsim.inputs.schema import Model
 from podsim.network import Loads
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
+from podsim.network.traffic import Hubs, Traffic
 
 
 class Fabric(Protocol):
@@ -114,6 +115,23 @@ class Explaining(Protocol):
         """After the run: those of the members of every run, in the order in which the runs were closed."""
 
 
+@runtime_checkable
+class Changing(Protocol):
+    """Links that take timed faults. Such a run is never folded."""
+
+    def change(self, time: int, speeds: Floats, avoided: Bools) -> None:
+        """From `time` on, each link has a share `speeds` of its bandwidth, and routes shun `avoided`."""
+
+    def reroute(self, run: int, traffic: Traffic) -> None:
+        """Send the rest of a run over these connections or, if it is dense, send just these hubs."""
+
+    def unsent(self, run: int) -> Hubs | None:
+        """What a dense exchange has yet to send, right after `open` or `change`."""
+
+    def moved(self, run: int) -> Floats | None:
+        """Before `close`: the bytes that each link has gained or lost by new routes, if there were any."""
+
+
 class LinkModel(Model):
     """A link model's settings, as a scenario gives them."""
 
@@ -126,6 +144,14 @@ class LinkModel(Model):
 
     runs_tasks: ClassVar[bool] = False
     """Whether its links offer a `TaskRunner`. That makes a run of many chips quicker, to the same result."""
+
+    has_priorities: ClassVar[bool] = False
+    """Whether it honours `Traffic.service`."""
+
+    def check_service(self, traffic: Traffic) -> None:
+        """Refuse a priority or a weight that it would not honour."""
+        if not self.has_priorities:
+            raise InputError("this link model has no priorities or weights; remove them, or use `flow`")
 
     def check_size(self, link_bytes: Iterable[int]) -> None:
         """Refuse a run that is too large. For each transfer, this yields its bytes summed over the links."""

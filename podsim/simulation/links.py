@@ -75,6 +75,25 @@ class Links:
         signal = running.signals[member] = Signal(self.env)
         return signal
 
+    def plan(self) -> Binding:
+        """That of a transfer which begins now. Timed faults change this and the next four methods."""
+        return self.binding
+
+    def routed(self, entry: Entry, transfer: Transfer) -> RoutedTransfer | None:
+        return self.binding.of(transfer)
+
+    def catch_up(self) -> int:
+        """Make the links as they are now. Returns when they next change."""
+        return NEVER
+
+    def open(self, running: Running) -> int:
+        traffic, demand = running.routed.traffic, running.routed.demand
+        return self.fabric.open(traffic, demand.least_time if demand else 0)
+
+    def cut_off(self) -> str | None:
+        """Why a run that is stuck can never end, if a dead cable is to blame."""
+        return None
+
     def wake(self) -> None:
         """The fabric has something new to do."""
         if not self.driving:
@@ -123,6 +142,7 @@ class Links:
         while True:
             while env.peek() == env.now:
                 yield env.timeout(0)
+            next_change = self.catch_up()
             for (running, time), members in self.joining.items():
                 fabric.join(self.number(running), members, time)
             self.joining.clear()
@@ -130,9 +150,9 @@ class Links:
                 continue
 
             # Stopping just past the limit on time has it reported, long before the ticks overflow.
-            until = int(min(env.peek(), (MAX_SECONDS + 1) * TICKS))
+            until = int(min(env.peek(), next_change, (MAX_SECONDS + 1) * TICKS))
             time, finished = fabric.advance(until)
-            if time == NEVER:
+            if time == NEVER and not (self.running and next_change < NEVER):
                 break
             yield env.timeout(min(time, until) - env.now)
             self._release(finished)
@@ -141,8 +161,7 @@ class Links:
     def number(self, running: Running) -> int:
         """Its number in the fabric, where it is opened when its first members join."""
         if running.number is None:
-            traffic, demand = running.routed.traffic, running.routed.demand
-            running.number = self.fabric.open(traffic, demand.least_time if demand else 0)
+            running.number = self.open(running)
             self.numbered[running.number] = running
             if (factors := running.entry.factors) is not None:
                 self._scale(running.number, factors[running.routed.ranks])

@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from copy import copy
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from podsim.collectives.patterns import Patterns
 from podsim.cost.bounds import Bounds
 from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError
+from podsim.network.fault_times import FaultTimes
 from podsim.network.ranks import show_ranks
 from podsim.program import Exchange, Operation, Program, Transfer, Visit, Work, walk
 from podsim.simulation.binding import Binding
@@ -55,10 +57,12 @@ def simulate(
     on_progress: Callable[[float], None] | None = None,
     shortcuts: bool = True,
     jitter: Jitter | None = None,
+    timed_faults: bool = False,
 ) -> History:
     """Run `scripts` on the network of `patterns`. `on_progress` is told the share done, if that is known.
 
     With `shortcuts`, what must repeat exactly is simulated once. With `jitter`, nothing repeats.
+    The network's `timed_faults` are left out unless they are asked for, as a trial run has no time of day.
     """
     distinct = {id(script): script for script in (scripts.common, *scripts.own.values())}.values()
     programs = [script for script in distinct if isinstance(script, tuple)]
@@ -70,6 +74,16 @@ def simulate(
     binding = Binding(
         patterns, model, visits if len(programs) == len(distinct) else None, can_fold, shortcuts
     )
+    if timed_faults and patterns.topology.timed_faults:
+        faults = FaultTimes(patterns.topology)
+        # Only a pod with no fault folds. So see if the run ends before any starts, the quickest way first.
+        if binding.folding.copies > 1:
+            for options in dict.fromkeys([(True, None), (shortcuts, jitter)]):
+                if (history := simulate(patterns, scripts, model, None, *options)).time > faults.first:
+                    break
+            else:
+                return history
+        binding.take(faults)
     with progress.told_to(on_progress):
         prepared = _prepare(binding, visits)
     expense = Expense(binding, visits, all_rounds=not (can_fold and shortcuts), has_jitter=bool(jitter))
@@ -83,13 +97,15 @@ def simulate(
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
     with _rare_collections(), closing(Pod(binding, branches_of(programs), draws, report)) as pod:
-        if shared and model.runs_tasks:
+        if shared and model.runs_tasks and not binding.faults:  # A block's times are fixed as it begins.
             pod.use_blocks(shared)
         _run(pod, scripts, forks=() if can_fold and shortcuts else None)
         if draws:
             bounds = Bounds(binding.symmetry, binding.demand, draws.least)
             busiest = max((int(ticks.max()) for ticks in draws.unit_ticks.values()), default=0)
             chain = max(bounds.longest_chain(shared), busiest) if shared else 0
+        if binding.faults:
+            return _history_with_faults(pod, bounds, shared)
         return _history(pod, bounds, chain)
 
 
@@ -123,6 +139,8 @@ def _run(pod: Pod, scripts: Scripts, forks: Forks) -> None:
             raise InputError(f"a chip yielded something that is no event; {remedy}", "program") from None
         raise
     if len(ends) < len(pod.symmetry.chips) or pod.links.running:
+        if why := pod.links.cut_off():
+            raise InputError(why, "topology", "faults")
         raise InputError(_stuck(pod, ends))
 
 
@@ -206,6 +224,20 @@ def _history(pod: Pod, bounds: Bounds, chain: int) -> History:
         holds=pod.links.holds(),
         tolerance=pod.links.tolerance,
     ).in_order()
+
+
+def _history_with_faults(pod: Pod, bounds: Bounds, shared: Program | None) -> History:
+    """A transfer that was moved may beat its first routes, so the lower bound leaves it out."""
+    from podsim.simulation.faults.links import ChangingLinks
+    from podsim.simulation.faults.records import add_records, has_moved
+
+    assert isinstance(pod.links, ChangingLinks)
+    courses, bounds = pod.links.courses, copy(bounds)
+    moved = {entry.op for entry, course in courses.items() if has_moved(course, pod.log)}
+    bounds.demand = lambda transfer: None if transfer in moved else pod.binding.demand(transfer)
+    history = _history(pod, bounds, bounds.longest_chain(shared) if shared else 0)
+    add_records(history.records, history.spans, courses, pod.log)
+    return history
 
 
 def _runs(pod: Pod, spans: list[Span], rows: Ints) -> Iterator[tuple[Operation, Ints | None, int]]:

@@ -412,3 +412,24 @@ def test_it_works_in_firefox(result, tmp_path):
         driver.find_element("xpath", "//p[contains(., 'At 250 µs. Critical path: work')]")
     finally:
         driver.cleanup()
+
+
+def test_a_timed_fault_has_a_lane_and_a_mark_while_it_lasts(visit):
+    faults = [{"link": [0, 1], "at": "0.5 ms", "until": "2 ms"}]
+    step = {"send": {"from": 0, "to": 1, "size": "100 MB"}}
+    result = podsim.run({"topology": {"shape": 2, "faults": faults}, "program": [step]})
+    page = visit(result.explore().html(), paused=False)
+    page.wait_for_selector("#timelines canvas")
+    box = page.locator("#timelines canvas").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 76)
+    assert "cable 0-1 dead" in page.inner_text("#tip")
+
+    def pink_pixels(place):
+        page.locator("#scrub").fill(str(place))
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        return page.locator("#maps canvas").evaluate("""(canvas) => {
+            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            return new Uint32Array(data.buffer).filter((pixel) => pixel === 0xffa654e7).length;
+        }""")
+
+    assert pink_pixels(500) > 0 == pink_pixels(100) == pink_pixels(900)
