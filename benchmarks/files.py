@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from measure import best_of, print_header, print_row
 
 from podsim.inputs.matrices import read_matrix
-from podsim.workloads.embedding.columns import Column
-from podsim.workloads.embedding.files import read_ids
+from podsim.workloads.embedding.readers import read_ids
+from podsim.workloads.embedding.readers.columns import IdColumn
 
 BATCH, TABLES, FIRST_TABLE, CHIPS = 65_536, 26, 14, 4096
 
@@ -39,10 +39,10 @@ if __name__ == "__main__":
         folder, random = Path(name), np.random.default_rng(0)
         write_logs(folder, random)
         print_header("File", f"{BATCH:,} rows", f"{10 * BATCH:,} rows")
-        in_text = [Column(f"t{at}", FIRST_TABLE + at, 16, 10**7) for at in range(TABLES)]
+        in_text = [IdColumn(f"t{at}", FIRST_TABLE + at, 16, 10**7) for at in range(TABLES)]
         time_log(folder / "day_0.tsv", in_text, False)
         time_log(folder / "day_0.tsv.gz", in_text, False)
-        time_log(folder / "day_0.parquet", [Column(f"t{at}", modulus=10**7) for at in range(TABLES)], None)
+        time_log(folder / "day_0.parquet", [IdColumn(f"t{at}", modulus=10**7) for at in range(TABLES)], None)
 
         np.savetxt(folder / "sizes.csv", random.integers(10**6, size=(CHIPS, CHIPS)), "%d", ",")
         seconds, _ = best_of(lambda: read_matrix(folder / "sizes.csv", CHIPS))

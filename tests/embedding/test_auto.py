@@ -1,16 +1,17 @@
-"""`sharding: auto` against each single sharding, by simulated time.
+"""`sharding: auto` against other plans, by simulated time. benchmarks/embedding_plans.py tries many more.
 
 Run this file with a first and a last seed to try more cases: `python tests/embedding/test_auto.py 0 2000`.
 """
 
 import sys
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pytest
 
 import podsim
-from podsim.workloads.embedding import choice
+from podsim.workloads.embedding.planner import choice, links
 
 SHARDINGS = ("row", "row_block", "column", "table", "replicated")
 PODS = [
@@ -73,8 +74,8 @@ def test_auto_is_within_3_percent_of_the_best_single_sharding(seed):
 
 @pytest.mark.parametrize("seed", range(40, 50))
 def test_so_it_is_when_plans_are_weighed_as_on_a_large_pod(seed, monkeypatch):
-    monkeypatch.setattr(choice, "MOST_ROUTED_CHIPS", 0)
-    monkeypatch.setattr(choice, "DOUBT", 0.15)
+    monkeypatch.setattr(choice, "BUDGET", 0)
+    monkeypatch.setattr(links, "MOST_LOADS", 10_000)
     assert over_best_single(*random_case(seed, ["v4-4x4x4", "v6e-8x8"])) <= 1.03
 
 
@@ -102,6 +103,31 @@ def test_so_it_is_when_the_best_fills_a_chip():
     assert over_best_single("v4-2x2x2", step) <= 1.03
 
 
+@pytest.mark.parametrize("padded", [False, True])
+def test_auto_is_within_3_percent_of_every_plan_of_a_small_model(padded):
+    specs = [
+        {"rows": 10**6, "dim": 128, "ids_per_sample": 20},
+        {"rows": 10**5, "dim": 64, "ids_per_sample": 2, "ids": {"zipf": 1.2}},
+    ]
+    places = [("table", [0]), ("table", [1]), *((each, [0, 1]) for each in ("column", "row", "row_block"))]
+    cuts = [{"sharding": "replicated"}] + [
+        {"sharding": sharding, "chips": chips, "pool_at": pool_at}
+        for (sharding, chips), pool_at in product(places, ("owner", "sender"))
+    ]
+    step = {"batch": 4096, "padded": padded}
+    plans = ([spec | cut for spec, cut in zip(specs, pair, strict=True)] for pair in product(cuts, repeat=2))
+    best = min(run("v4-2x1x1", step | {"tables": plan}, None).time for plan in plans)
+    assert run("v4-2x1x1", step | {"tables": specs}, "auto").time <= 1.03 * best
+
+
+@pytest.mark.parametrize(("topology", "chips"), [("v4-4x4x8", 128), ("v6e-8x8", 64)])
+def test_auto_is_within_3_percent_of_column_shards_spread_over_every_chip(topology, chips):
+    table = {"rows": 10**7, "dim": 128, "ids_per_sample": {"mean": 16}}
+    spread = [table | {"chips": list(range(first, chips, 16))} for first in range(16)]
+    by_hand = run(topology, {"batch": 8192, "tables": spread}, "column")
+    assert run(topology, {"batch": 8192, "tables": [table] * 16}, "auto").time <= 1.03 * by_hand.time
+
+
 def test_a_tables_own_sharding_holds_under_every_candidate():
     tables = [{"rows": 10**6, "dim": 64, "sharding": "table"}, {"rows": 10**6, "dim": 64, "count": 3}]
     step = {"tables": tables, "batch": 4096}
@@ -113,10 +139,11 @@ def test_a_tables_own_sharding_holds_under_every_candidate():
 def test_a_trial_gives_the_time_of_that_sharding():
     step = {"tables": {"rows": 10**6, "dim": 64, "count": 5}, "batch": 2048}
     result = run("v4-2x2x2", step, "auto")
-    tried = {row["plan"]: row["simulated_s"] for row in result.record("embedding").tables["candidates"]}
-    assert result.time == min(filter(None, tried.values()))
-    for sharding in ("row", "column", "table"):
-        assert tried[sharding] == run("v4-2x2x2", step, sharding).time
+    tried = [row for row in result.record("embedding").tables["candidates"] if row["simulated_s"]]
+    assert result.time == min(row["simulated_s"] for row in tried)
+    assert all(row["lower_bound_s"] <= row["simulated_s"] for row in tried)
+    single = next(row for row in tried if row["plan"] in SHARDINGS)
+    assert single["simulated_s"] == run("v4-2x2x2", step, single["plan"]).time
 
 
 if __name__ == "__main__":

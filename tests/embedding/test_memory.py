@@ -8,7 +8,9 @@ from scipy.sparse import csr_array
 
 import podsim
 from podsim.export import archive
-from podsim.workloads.embedding import counting, matrices, planner
+from podsim.workloads.embedding import entries
+from podsim.workloads.embedding.ids import given
+from podsim.workloads.embedding.lowering import matrices
 
 STEP = {
     "batch": [40, 0, 3, 25, 0, 0, 1, 31] * 2,
@@ -61,10 +63,29 @@ def test_sparse_exchanges_fold_when_every_chip_asks_its_neighbour(sparse):
     assert result.time == pytest.approx(3 * 1e-6 + (4 + 1000 + 1000) / 100e9)
 
 
-def test_ids_that_are_drawn_again_and_paired_in_small_batches_give_the_same_run(dense, monkeypatch):
-    monkeypatch.setattr(planner, "KEPT_BYTES", 0)
-    monkeypatch.setattr(counting, "BATCH", 8)
+def test_ids_that_are_drawn_again_and_counted_in_small_chunks_give_the_same_run(dense, monkeypatch):
+    monkeypatch.setattr(entries, "KEPT_IDS", 0)
+    monkeypatch.setattr(given, "CHUNK", 8)
+    monkeypatch.setattr(given, "CACHED", 8)
     assert_same(podsim.run(SCENARIO), dense)
+
+
+def test_ids_in_an_array_file_are_counted_from_it_a_chunk_at_a_time(tmp_path, monkeypatch):
+    ids = np.random.default_rng(0).integers(5000, size=(4096, 512))
+    np.save(tmp_path / "ids.npy", ids)
+    table = {"rows": 5000, "dim": 8, "sharding": "row", "ids": {"file": tmp_path / "ids.npy"}}
+    scenario = {"topology": "4x4", "program": {"embedding": {"tables": table}}}
+    podsim.run(scenario)  # Compiling takes memory too.
+    monkeypatch.setattr(given, "CHUNK", 2**16)
+    tracemalloc.start()
+    try:
+        arrays = podsim.run(scenario).record("embedding").arrays
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < ids.nbytes / 2
+    assert arrays["ids_per_chip"].tolist() == np.bincount(ids.ravel() % 16).tolist()
+    assert arrays["unique_ids_per_chip"].tolist() == np.bincount(np.unique(ids) % 16).tolist()
 
 
 def test_a_pair_of_chips_can_exchange_more_than_32_bits_count():

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import podsim
-from podsim.workloads.embedding.arrays import listed_ids
+from podsim.workloads.embedding.readers.arrays import listed_ids
 from podsim.workloads.embedding.replay import replay
-from podsim.workloads.embedding.tables import Layout, Table
+from podsim.workloads.embedding.tables import EmbeddingTable, ShardedTable
 
 CHIPS = 6
 OWNERS = {
@@ -51,7 +51,9 @@ def test_sharded_lookups_equal_unsharded_and_move_the_simulated_bytes(sharding, 
 
         topology, cores = ({"shape": "2x3", "chip": "v4"}, 4) if seed % 2 else ("2x3", 1)
         owners = np.array(OWNERS[sharding])
-        layout = Layout(Table("t", rows, 7, 2, bool(pool_at)), sharding, owners, pool_at, cores)
+        layout = ShardedTable(
+            EmbeddingTable("t", rows, 7, 2, bool(pool_at)), sharding, owners, pool_at, cores
+        )
         done = replay(layout, weights, listed_ids(bags), samples, upstream, dedup)
         np.testing.assert_allclose(done.outputs, uses @ weights, atol=1e-12)
         np.testing.assert_allclose(done.gradient, uses.T @ upstream, atol=1e-12)
@@ -62,6 +64,37 @@ def test_sharded_lookups_equal_unsharded_and_move_the_simulated_bytes(sharding, 
         result = simulate(table, samples, topology, sharding=sharding, dedup=dedup)
         for phase, matrix in zip(["ids", "vectors", "gradients"], done[2:], strict=True):
             np.testing.assert_array_equal(result.record(f"embedding {phase}").arrays["matrix"], matrix)
+
+
+@pytest.mark.parametrize("pool_at", ["owner", "sender"])
+@pytest.mark.parametrize(
+    ("sharding", "sizes"), [("column", (4, 1, 1, 1)), ("row_block", (2, 0, 40, 18)), ("row", ())]
+)
+def test_so_they_do_with_uneven_shards_and_several_on_one_chip(sharding, sizes, pool_at):
+    random, samples, owners = np.random.default_rng(0), np.array([3, 0, 5, 1, 4, 2]), [4, 1, 4, 4]
+    ids, weights, upstream = (
+        random.integers(60, size=(15, 6)),
+        random.normal(size=(60, 7)),
+        random.normal(size=(15, 7)),
+    )
+    sharded = ShardedTable(EmbeddingTable("t", 60, 7), sharding, np.array(owners), pool_at, 4, sizes)
+    done = replay(sharded, weights, listed_ids(ids), samples, upstream, dedup=True)
+    np.testing.assert_allclose(done.outputs, weights[ids].sum(axis=1), atol=1e-12)
+
+    table = {
+        "rows": 60,
+        "dim": 7,
+        "ids": ids,
+        "chips": owners,
+        "shard_sizes": sizes or None,
+        "pool_at": pool_at,
+    }
+    result = simulate(table, samples, {"shape": "2x3", "chip": "v4"}, sharding=sharding)
+    for phase, matrix in zip(["ids", "vectors", "gradients"], done[2:], strict=True):
+        np.testing.assert_array_equal(result.record(f"embedding {phase}").arrays["matrix"], matrix)
+    second = {"column": 60 * 1, "row_block": 0, "row": 16 * 7}[sharding] * 4
+    stored = result.record("embedding").arrays["hbm_bytes_per_chip"]
+    assert stored.tolist() == [0, second, 0, 0, 60 * 7 * 4 - second, 0]
 
 
 @pytest.mark.parametrize(("topology", "chips", "cores"), [("v5p-8", 4, 4), ("v6e-2x4", 8, 2)])

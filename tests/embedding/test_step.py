@@ -4,8 +4,8 @@ from scipy import stats
 
 import podsim
 from podsim.inputs.errors import InputError
-from podsim.workloads.embedding.counting import _previous_uses
-from podsim.workloads.embedding.ids import draw
+from podsim.workloads.embedding.ids.distributions import Popularity
+from podsim.workloads.embedding.ids.given import _sorted_with_places
 
 GIB = 2**30
 BIG = {"rows": 10**6, "dim": 128, "ids_per_sample": 8}
@@ -63,7 +63,7 @@ def test_nine_rows_on_eight_chips_of_four_cores_leave_five_shards_empty():
 @pytest.mark.parametrize("exponent", [0, 0.3, 1, 1 + 1e-12, 1.05, 3])
 @pytest.mark.parametrize("rows", [2, 20, 20_000])
 def test_drawn_ids_follow_zipfs_law(exponent, rows):
-    ids = draw(np.array([200_000]), rows, exponent, 1, np.random.default_rng(0)).values
+    ids = Popularity(rows, exponent, hottest=1).draw(200_000, np.random.default_rng(0))
     weights = np.arange(1.0, rows + 1) ** -exponent
     starts = np.unique(np.geomspace(1, rows if exponent < 2 else min(rows, 15), 12).astype(int)) - 1
     seen, due = (
@@ -89,6 +89,62 @@ def test_ids_per_sample(lengths, mean):
 def test_the_hot_rows_of_many_tables_fall_on_different_chips():
     record = section("8x8", BIG | {"count": 16}, batch=64, ids={"zipf": 50}, sharding="row")
     assert np.count_nonzero(record.arrays["ids_per_chip"]) > 8
+
+
+def test_a_chip_may_hold_two_column_shards():
+    table = {"rows": 1000, "dim": 512, "sharding": "column", "chips": [1, 1, 2, 3]}
+    record = section("switch-4", table, batch=400, backward=False)
+    assert record.arrays["hbm_bytes_per_chip"].tolist() == [0, 1_024_000, 512_000, 512_000]
+    assert record.detail["vectors_returned_bytes"] == 300 * 512 * 4
+
+
+@pytest.mark.parametrize("batch", [400, 10**7])
+@pytest.mark.parametrize("sharding", ["table", "row", "auto"])
+def test_a_table_with_a_mean_of_no_ids_moves_no_bytes(sharding, batch):
+    table = {"rows": 1000, "dim": 8, "ids_per_sample": {"mean": 0}}
+    assert run("switch-4", table, batch=batch, sharding=sharding).totals()["link_bytes"] == 0
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 64, 1000, 4097])
+def test_hashing_gives_every_rank_a_row_of_its_own(rows):
+    assert sorted(Popularity(rows, 1, hottest=rows // 3, hashed=True).rows_of(np.arange(rows))) == list(
+        range(rows)
+    )
+
+
+def test_hashed_hot_rows_fall_evenly_on_blocks_and_on_dealt_shards():
+    hot = Popularity(10**6, 1, hottest=77, hashed=True).rows_of(np.arange(6400))
+    for shards in (hot % 64, hot // 15_625):
+        assert 1e-3 < stats.chisquare(np.bincount(shards)).pvalue < 1 - 1e-3
+
+
+def test_blocks_are_as_fast_as_dealt_rows_only_if_ids_are_hashed():
+    def slowdown(hashed):
+        step = {"batch": 8192, "ids": {"zipf": 1.05, "hashed": hashed}}
+        return (
+            run("v4-4x4x4", BIG, sharding="row_block", **step).time
+            / run("v4-4x4x4", BIG, sharding="row", **step).time
+        )
+
+    assert slowdown(hashed=True) == pytest.approx(1, abs=0.05) and slowdown(hashed=False) > 3
+
+
+def test_padding_makes_every_message_as_long_as_the_longest():
+    """Chip 0 asks chip 1 for 3 rows, and chip 2 asks chip 3 for one. All 12 messages then have room for 3."""
+    table = {"rows": 16, "dim": 25, "ids": [[1, 5, 9], [], [3], []], "sharding": "row"}
+    result = run("switch-4", table, padded=True)
+    for phase, size in {"ids": 4, "vectors": 100, "gradients": 100}.items():
+        assert (result.record(f"embedding {phase}").arrays["matrix"] == 3 * size).all()
+    detail = result.record("embedding").detail
+    assert (detail["vectors_returned_bytes"], detail["padding_bytes"]) == (36 * 100, (36 - 4) * 204)
+    assert detail["padding_share"] == pytest.approx(32 / 36)
+    assert result.totals()["link_bytes"] == 2 * 36 * 204  # Up to the switch, and down.
+
+
+def test_padding_costs_nothing_where_messages_are_even_already():
+    table = {"rows": 4, "dim": 1000, "ids": [[0, 1, 2, 3]] * 4, "sharding": "row"}
+    plain, padded = (run("2x2", table, padded=each) for each in (False, True))
+    assert padded.time == plain.time and padded.record("embedding").detail["padding_share"] == 0
 
 
 def test_the_seed_decides_the_ids():
@@ -184,7 +240,8 @@ def test_a_dot_interaction_gives_the_top_layers_one_number_for_each_pair_of_vect
 
 
 def test_a_table_whose_ids_leave_no_room_for_their_places_in_64_bits_is_counted_right():
-    assert _previous_uses(np.array([2**61, 5, 2**61, 0, 5]), 2**62).tolist() == [-1, -1, 0, -1, 1]
+    values, places = _sorted_with_places(np.array([2**61, 5, 2**61, 0, 5]), 2**62)
+    assert (values.tolist(), places.tolist()) == ([0, 5, 5, 2**61, 2**61], [3, 1, 4, 0, 2])
 
 
 def test_auto_replicates_small_tables_keeps_light_ones_whole_and_splits_huge_ones():
@@ -255,7 +312,14 @@ def test_a_model_that_does_not_fit_gives_the_bytes_needed_and_the_bytes_there_ar
         ("4", {}, {"placement": "host"}, "name one in the topology"),
         ("4", {}, {"batch": None}, "'batch' is missing"),
         ("4", {}, {"batch": [1, 2]}, "list all 4"),
-        ("4", {"ids_per_sample": 10**6}, {"batch": 10**6}, "limits are"),
+        ("4", {"ids_per_sample": 10**6, "dim": 1024}, {"batch": 10**9}, "shrink the batch"),
+        ("4", {"ids": {"values": [1], "hashed": True}}, {}, "`hashed` has no effect"),
+        ("4", {"sharding": "row", "chips": [0, 1], "shard_sizes": [5, 5]}, {}, "use column or row_block"),
+        ("4", {"sharding": "column", "shard_sizes": [1, 3]}, {}, "2 sizes and 0 `chips`"),
+        ("4", {"sharding": "column", "chips": [0, 1], "shard_sizes": [1, 2]}, {}, "up to 3, but `dim` is 4"),
+        ("4", {"sharding": "column", "chips": [0, 1], "shard_sizes": [0, 4]}, {}, "0 columns"),
+        ("4", {"sharding": "column", "chips": [0, 0, 0, "0-1"]}, {}, "at most 4 shard"),
+        ("4", {"sharding": "row", "chips": [2, 2]}, {"chips": [0, 1]}, "leaves out chip 2"),
         ("4", {"ids_per_sample": 2.5}, {}, "mean: 2.5"),
         ("4", {"ids_per_sample": [5, 2]}, {}, "swap"),
         ("4", {"chips": 1}, {}, "picks its own chips"),
@@ -275,7 +339,9 @@ def test_bad_input_names_its_cause(topology, table, step, message):
 
 
 def test_the_bundled_dlrm_is_mlperfs(cli):
-    summary = cli("run", "dlrm-v2", "--json", "--set", "program.0.embedding.batch=1024").json
+    summary = cli(
+        "run", "dlrm-v2", "--json", "--set", "program.0.embedding.batch=1024", "--set", "topology=v4-2x2x4"
+    ).json
     by_name, tables = (
         {row["name"]: row for row in summary["ops"]},
         summary["sections"][0]["tables"]["lookups"],

@@ -9,8 +9,8 @@ import pytest
 from helpers import run
 
 from podsim.inputs.errors import InputError
-from podsim.workloads.embedding.columns import Column
-from podsim.workloads.embedding.files import read_ids
+from podsim.workloads.embedding.readers import read_ids
+from podsim.workloads.embedding.readers.columns import IdColumn
 
 ROWS = 1000
 RANDOM = np.random.default_rng(0)
@@ -94,10 +94,10 @@ def test_wrong_keys(tmp_path, changes, batch, words):
 def test_modulo_folds_hashes_of_any_width_but_not_padding(tmp_path):
     hashes = [2**64 - 1, -(2**63), 2**100, -1]
     save(tmp_path / "ids.txt", "\n".join(map(str, hashes)))
-    (ids,) = read_ids(tmp_path / "ids.txt", [Column("t", modulus=ROWS)])
+    (ids,) = read_ids(tmp_path / "ids.txt", [IdColumn("t", modulus=ROWS)])
     assert ids.values.tolist() == [*(value % ROWS for value in hashes[:3]), -1]
     np.save(tmp_path / "ids.npy", np.array(hashes[:1], np.uint64))
-    assert read_ids(tmp_path / "ids.npy", [Column("t", modulus=ROWS)])[0].values == hashes[0] % ROWS
+    assert read_ids(tmp_path / "ids.npy", [IdColumn("t", modulus=ROWS)])[0].values == hashes[0] % ROWS
     assert lookups({"values": [1001, [2300, 5]], "modulo": True}) == [4, 2, 0, 0]
 
 
@@ -128,9 +128,9 @@ def test_every_kind_of_parquet_column(parquet):
     ]
     for array, (values, lengths) in cases:
         path = parquet(label=[0.5] * 5, words=array)
-        (ids,) = read_ids(path, [Column("words")])
+        (ids,) = read_ids(path, [IdColumn("words")])
         assert (ids.values.tolist(), ids.lengths.tolist()) == (values, lengths), array.type
-        (ids,) = read_ids(path, [Column("other", 1)], batch=3)
+        (ids,) = read_ids(path, [IdColumn("other", 1)], batch=3)
         assert (ids.values.tolist(), ids.lengths.tolist()) == (values[: sum(lengths[:3])], lengths[:3])
 
 
@@ -143,12 +143,12 @@ def test_a_criteo_log_in_parquet(parquet):
 @pytest.mark.parametrize(
     ("cells", "column", "words"),
     [
-        ([0.5], Column("t"), "the column 't' holds 0.5"),
-        ([2.0**60], Column("t"), "as integers"),
-        ([True], Column("t"), "holds bool"),
-        (["x"], Column("t"), "'x' is not a sample's ids"),
-        ([1], Column("t", base=16), "`base` has no effect"),
-        ([1], Column("u"), "no column is headed 'u'"),
+        ([0.5], IdColumn("t"), "the column 't' holds 0.5"),
+        ([2.0**60], IdColumn("t"), "as integers"),
+        ([True], IdColumn("t"), "holds bool"),
+        (["x"], IdColumn("t"), "'x' is not a sample's ids"),
+        ([1], IdColumn("t", base=16), "`base` has no effect"),
+        ([1], IdColumn("u"), "no column is headed 'u'"),
     ],
 )
 def test_faulty_parquet(parquet, cells, column, words):
@@ -167,28 +167,28 @@ def test_a_folder_of_parquet_files_is_read_in_order(parquet, tmp_path):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         parquet(t=ids).rename(folder / f"{name}.parquet")
     (folder / "_SUCCESS").touch()
-    assert read_ids(folder, [Column("t")])[0].values.tolist() == [1, 2, 3, 4]
+    assert read_ids(folder, [IdColumn("t")])[0].values.tolist() == [1, 2, 3, 4]
     (folder / "day=2/a.parquet").write_text("Damaged, but past the batch")
-    assert read_ids(folder, [Column("t")], batch=3)[0].values.tolist() == [1, 2, 3]
+    assert read_ids(folder, [IdColumn("t")], batch=3)[0].values.tolist() == [1, 2, 3]
     with pytest.raises(InputError, match=r"a\.parquet is not a whole Parquet file"):
-        read_ids(folder, [Column("t")], batch=4)
+        read_ids(folder, [IdColumn("t")], batch=4)
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match=r"holds no \.parquet files"):
-        read_ids(tmp_path / "empty", [Column("t")])
+        read_ids(tmp_path / "empty", [IdColumn("t")])
 
 
 def test_a_cut_parquet_file(parquet):
     path = parquet(t=[1])
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="not a whole Parquet file"):
-        read_ids(path, [Column("t")])
+        read_ids(path, [IdColumn("t")])
 
 
 def test_parquet_without_pyarrow_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delitem(sys.modules, "podsim.workloads.embedding.parquet_logs", raising=False)
+    monkeypatch.delitem(sys.modules, "podsim.workloads.embedding.readers.parquet_logs", raising=False)
     with pytest.raises(InputError, match=r"podsim\[parquet\]"):
-        read_ids(tmp_path / "log.parquet", [Column("t")])
+        read_ids(tmp_path / "log.parquet", [IdColumn("t")])
 
 
 def test_a_run_that_reads_no_parquet_imports_no_data_frames():

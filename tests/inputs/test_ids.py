@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from podsim.inputs.errors import InputError
-from podsim.workloads.embedding.columns import Column
-from podsim.workloads.embedding.files import read_ids
+from podsim.workloads.embedding.readers import read_ids
+from podsim.workloads.embedding.readers.columns import IdColumn
 
-COLUMNS = [Column("user"), Column("words")]
+COLUMNS = [IdColumn("user"), IdColumn("words")]
 USER, WORDS, LENGTHS = [7, 2, 7], [0, 4, 4, 8, 1], [3, 0, 2]
 SCENARIO = """
 topology: "4"
@@ -61,7 +61,7 @@ def test_one_table_needs_no_names(tmp_path, text):
     np.save(tmp_path / "ids.npy", [[0, 4], [8, 1]])
     (tmp_path / "ids.json").write_text("[[0, 4], [8, 1]]")
     for path in (tmp_path / "ids.npy", tmp_path / "ids.json", save(tmp_path, text)):
-        assert bags(*read_ids(path, [Column("words")])) == [[0, 4], [8, 1]]
+        assert bags(*read_ids(path, [IdColumn("words")])) == [[0, 4], [8, 1]]
 
 
 def test_empty_cells_are_samples_with_no_ids(tmp_path):

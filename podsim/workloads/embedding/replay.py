@@ -1,4 +1,4 @@
-"""Runs a layout on a real table, message by message, to show that its routing gives the right numbers."""
+"""Runs a sharding on a real table, message by message, to show that its routing gives the right numbers."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.workloads.embedding.ids import Ids
-from podsim.workloads.embedding.tables import Layout
+from podsim.workloads.embedding.tables import ShardedTable
 
 
-class Replay(NamedTuple):
-    """Matrices are in bytes, by [source, target]."""
+class ReplayedLookup(NamedTuple):
+    """ExchangeMatrices are in bytes, by [source, target]."""
 
     outputs: Floats
     """A vector for each sample if the table is pooled, or else for each id."""
@@ -24,14 +24,14 @@ class Replay(NamedTuple):
 class _Shard:
     """What one chip holds of the table. It sees only the rows that messages name."""
 
-    def __init__(self, layout: Layout, index: int, weights: Floats) -> None:
-        shard_of, row_of = layout.locate(np.arange(layout.table.rows))
-        first = int(layout.widths[:index].sum()) if layout.sharding == "column" else 0
-        self.row_shard, self.chip = index if layout.by_rows else 0, layout.owners[index]
-        self.columns = slice(first, first + int(layout.widths[index]))
+    def __init__(self, sharded: ShardedTable, index: int, weights: Floats) -> None:
+        shard_of, row_of = sharded.split.locate(np.arange(sharded.table.rows))
+        first = int(sharded.widths[:index].sum()) if sharded.sharding == "column" else 0
+        self.row_shard, self.chip = index if sharded.by_rows else 0, sharded.owners[index]
+        self.columns = slice(first, first + int(sharded.widths[index]))
         self.ids = np.flatnonzero(shard_of == self.row_shard)
         self.rows = row_of[self.ids]
-        self.weights, self.gradient = np.zeros((2, layout.rows[index], layout.widths[index]))
+        self.weights, self.gradient = np.zeros((2, sharded.rows[index], sharded.widths[index]))
         self.weights[self.rows] = weights[self.ids, self.columns]
 
     def gather(self, rows: Ints, answer_of: Ints) -> Floats:
@@ -42,30 +42,32 @@ class _Shard:
         np.add.at(self.gradient, rows, gradients[answer_of])
 
 
-def replay(layout: Layout, weights: Floats, ids: Ids, samples: Ints, upstream: Floats, dedup: bool) -> Replay:
+def replay(
+    sharded: ShardedTable, weights: Floats, ids: Ids, samples: Ints, upstream: Floats, dedup: bool
+) -> ReplayedLookup:
     """Look `ids` up in `weights`, and send back `upstream`, which is the gradient of the outputs.
 
     Chip i has the next `samples[i]` samples.
     """
-    table, chips = layout.table, len(samples)
-    shards = [_Shard(layout, index, weights) for index in range(len(layout.owners))]
+    table, chips = sharded.table, len(samples)
+    shards = [_Shard(sharded, index, weights) for index in range(len(sharded.owners))]
     sender_of = np.repeat(np.arange(chips), samples)[ids.samples]
     output_of = ids.samples if table.pooled else np.arange(len(ids.values))
-    shard_of, row_of = layout.locate(ids.values)
+    shard_of, row_of = sharded.split.locate(ids.values)
     outputs = np.zeros_like(upstream)
     id_matrix, vector_matrix, gradient_matrix = np.zeros((3, chips, chips), int)
 
     for shard in shards:
-        for sender in [shard.chip] if layout.sharding == "replicated" else range(chips):
+        for sender in [shard.chip] if sharded.sharding == "replicated" else range(chips):
             wanted = (sender_of == sender) & (shard_of == shard.row_shard)
             if not wanted.any():
                 continue
-            rows, answer_of, targets, uses = _message(row_of[wanted], output_of[wanted], layout, dedup)
+            rows, answer_of, targets, uses = _message(row_of[wanted], output_of[wanted], sharded, dedup)
             vectors = shard.gather(rows, answer_of)
             np.add.at(outputs[:, shard.columns], targets, vectors[uses])
             gradients = _summed(upstream[targets, shard.columns], uses, len(vectors))
             shard.scatter(rows, answer_of, gradients)
-            if layout.sharding != "replicated":
+            if sharded.sharding != "replicated":
                 id_matrix[sender, shard.chip] += rows.size * table.id_bytes
                 vector_matrix[shard.chip, sender] += vectors.size * table.item_bytes
                 gradient_matrix[sender, shard.chip] += gradients.size * table.item_bytes
@@ -74,12 +76,12 @@ def replay(layout: Layout, weights: Floats, ids: Ids, samples: Ints, upstream: F
     gradient = np.zeros_like(weights)
     for shard in shards:
         gradient[shard.ids, shard.columns] += shard.gradient[shard.rows]
-    return Replay(outputs, gradient, id_matrix, vector_matrix, gradient_matrix)
+    return ReplayedLookup(outputs, gradient, id_matrix, vector_matrix, gradient_matrix)
 
 
-def _message(rows: Ints, outputs: Ints, layout: Layout, dedup: bool) -> tuple[Ints, Ints, Ints, Ints]:
+def _message(rows: Ints, outputs: Ints, sharded: ShardedTable, dedup: bool) -> tuple[Ints, Ints, Ints, Ints]:
     """The rows to send and each one's answer; then the outputs to add to, and the answer that each takes."""
-    if layout.owner_pools:
+    if sharded.owner_pools:
         targets, answer_of = np.unique(outputs, return_inverse=True)
         return rows, answer_of, targets, np.arange(len(targets))
     sent, uses = np.unique(rows, return_inverse=True) if dedup else (rows, np.arange(len(rows)))

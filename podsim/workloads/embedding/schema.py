@@ -12,8 +12,8 @@ from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import Count, Model, Number, RelativePath, Whole, Word, plain_word
 from podsim.steps.base import BaseStep, Chips, Name, listed
 
-MAX_ROWS = 10**12  # With MAX_BATCH, a row and a sample then fit in one 64-bit sort key.
-MAX_BATCH = 2**23 - 1
+MAX_ROWS = 10**12
+MAX_BATCH = 2**31 - 1
 MAX_TABLES = 10_000
 
 Width = Annotated[Count, Field(le=2**16)]
@@ -32,10 +32,12 @@ def _whole_bytes(dtype: str) -> str:
 class IdSource(Model):
     """`uniform`, `{zipf: exponent}`, a file, or the ids themselves: a list for each sample.
 
-    `columns` maps a table to a column of the file, by name or by place from 0. `modulo` folds ids into rows.
+    `hashed` scatters the hot rows of `zipf` through the table. `columns` maps a table to a column of the
+    file, by name or by position from 0. `modulo` folds ids into rows.
     """
 
     zipf: Annotated[Number, Field(ge=0, le=100)] | None = None
+    hashed: StrictBool | None = None
     file: RelativePath | None = None
     values: Any = None
     header: StrictBool | None = None
@@ -66,21 +68,25 @@ class IdSource(Model):
         for key in ("header", "columns", "base"):
             if self.file is None and getattr(self, key) is not None:
                 raise InputError(f"`{key}` has no effect without a `file`; remove it", key)
+        if self.hashed is not None and self.zipf is None:
+            raise InputError(
+                "`hashed` has no effect on given ids, which are used as they are; remove it", "hashed"
+            )
         if self.zipf is not None and self.modulo is not None:
             raise InputError("`modulo` has no effect on drawn ids; remove it", "modulo")
         return self
 
 
-class Lengths(Model):
+class IdsPerSample(Model):
     """How many ids a sample has: a number, any from `min` to `max`, or a Poisson count with this `mean`."""
 
     min: Length | None = None
     max: Length | None = None
-    mean: Annotated[Number, Field(gt=0, le=10**6)] | None = None
+    mean: Annotated[Number, Field(ge=0, le=10**6)] | None = None
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        if isinstance(data, Mapping | Lengths):
+        if isinstance(data, Mapping | IdsPerSample):
             return data
         ends = listed(data)
         if len(ends) not in (1, 2) or any(isinstance(end, float) and end % 1 for end in ends):
@@ -103,27 +109,31 @@ class Lengths(Model):
 
 
 class TableSpec(Model):
-    """A table, or `count` alike. `ids` and `sharding` default to the step's."""
+    """A table, or `count` alike. `ids` and `sharding` default to the step's.
+
+    `chips` has a chip for each shard, and `shard_sizes` each shard's columns or, under `row_block`, its rows.
+    """
 
     name: Name | None = None
     count: Annotated[Count, Field(le=MAX_TABLES)] = 1
     rows: Annotated[Count, Field(le=MAX_ROWS)]
     dim: Width
     dtype: Annotated[Dtype, AfterValidator(_whole_bytes)] = "fp32"
-    ids_per_sample: Lengths | None = None
+    ids_per_sample: IdsPerSample | None = None
     ids: IdSource | None = None
     pooled: StrictBool = True
     pool_at: PoolAt | None = None
     sharding: Sharding | None = None
     chips: Chips | None = None
+    shard_sizes: Annotated[tuple[Whole, ...], Field(min_length=1), BeforeValidator(listed)] | None = None
 
 
-class Cross(Model):
+class CrossSpec(Model):
     layers: Annotated[Count, Field(le=100)]
     rank: Width
 
 
-class Dense(Model):
+class DenseSpec(Model):
     """The layers around the tables, each given by its outputs. `bottom` takes `features` dense inputs.
 
     Its result and the embeddings are joined end to end, or with `interaction: dot` multiplied in pairs.
@@ -132,7 +142,7 @@ class Dense(Model):
     features: Width | None = None
     bottom: Layers = ()
     interaction: Annotated[Literal["concat", "dot"], Word] = "concat"
-    cross: Cross | None = None
+    cross: CrossSpec | None = None
     top: Annotated[Layers, Field(min_length=1)]
     dtype: Dtype = "bf16"
     pipelined: StrictBool = False
@@ -144,7 +154,7 @@ class Dense(Model):
         return self
 
 
-class Settings(BaseStep):
+class EmbeddingSpec(BaseStep):
     """One step of lookups in sharded tables. `batch` counts samples over all chips, or lists each chip's."""
 
     batch: Count | tuple[Whole, ...] | None = None
@@ -152,7 +162,8 @@ class Settings(BaseStep):
     ids: IdSource | None = None
     sharding: Sharding | None = None
     dedup: StrictBool = True
+    padded: StrictBool = False
     placement: Annotated[Literal["sparsecore", "tensorcore", "host"], Word] = "sparsecore"
     backward: StrictBool = True
     optimizer: Annotated[Literal["sgd", "adagrad", "adam"], Word] | None = None
-    dense: Dense | None = None
+    dense: DenseSpec | None = None

@@ -1,139 +1,55 @@
-"""Checks an `embedding` step against its ids and its chips, and hands it to the workload."""
+"""Checks an `embedding` step against its chips and its limits, and hands it to the planner."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.chip import number_format
-from podsim.inputs.errors import InputError, Key, at, brief, suggest
-from podsim.inputs.schema import plain_word
+from podsim.inputs.errors import InputError, at, brief
 from podsim.program import Program, Section
 from podsim.steps.base import ranks_of
 from podsim.steps.context import Context
-from podsim.workloads.embedding.arrays import listed_ids
-from podsim.workloads.embedding.choice import best_step
-from podsim.workloads.embedding.columns import PADDING, Column
-from podsim.workloads.embedding.dense import DenseModel, Dot
-from podsim.workloads.embedding.files import read_ids
-from podsim.workloads.embedding.hardware import Engine, Engines, engines
-from podsim.workloads.embedding.ids import Ids, draw
-from podsim.workloads.embedding.planner import Planner
+from podsim.workloads.embedding.costs.dense import DenseModel, Dot
+from podsim.workloads.embedding.costs.hardware import LookupUnit, LookupUnits, units_of
+from podsim.workloads.embedding.costs.model import StepModel
+from podsim.workloads.embedding.entries import TableEntry, entries_of, load_ids, lookups_of
+from podsim.workloads.embedding.ids import Lookups
+from podsim.workloads.embedding.planner.choice import best_step
+from podsim.workloads.embedding.planner.plans import TableRequest
 from podsim.workloads.embedding.schema import (
     MAX_BATCH,
-    MAX_TABLES,
-    Dense,
-    IdSource,
-    Lengths,
-    Settings,
+    DenseSpec,
+    EmbeddingSpec,
     TableSpec,
 )
-from podsim.workloads.embedding.site import Site
-from podsim.workloads.embedding.tables import OPTIMIZERS, Job, Request, Table, shares
+from podsim.workloads.embedding.tables import OPTIMIZERS, LookupJob, shares
 
-MAX_TABLE_IDS = 2 * 10**8  # Each takes about 30 bytes while its table is counted.
-MAX_IDS = 2 * 10**9
-MAX_BYTES = 2**60
+MAX_BYTES = 2**60  # Stored or looked up. Sums of bytes then fit in 64 bits.
+MAX_SHARDS = 2**16  # Of one table, on a pod with fewer chips. It stops a mistyped range of chips early.
 
 
-@dataclass
-class _Entry:
-    """One table, with the place of its description in the step, and its ids if the user gave them."""
-
-    table: Table
-    spec: TableSpec
-    index: int
-    source: IdSource
-    given: Ids | None = None
-
-    @property
-    def ids_keys(self) -> tuple[Key, ...]:
-        return ("tables", self.index, "ids") if self.spec.ids else ("ids",)
-
-    @property
-    def column(self) -> Column:
-        name, source = self.table.name, self.source
-        columns = {plain_word(table): column for table, column in (source.columns or {}).items()}
-        modulus = self.table.rows if source.modulo else None
-        return Column(name, columns.get(plain_word(name)), source.base or 10, modulus)
-
-
-class Embedding(Settings):
-    __doc__ = Settings.__doc__
+class Embedding(EmbeddingSpec):
+    __doc__ = EmbeddingSpec.__doc__
 
     def lower(self, context: Context, name: str) -> Program:
         return (_lower(self, context, name),)
 
 
-def _lower(step: Settings, context: Context, name: str) -> Section:
+def _lower(step: EmbeddingSpec, context: Context, name: str) -> Section:
     if step.optimizer and not step.backward:
         raise InputError("`optimizer` has no effect without the backward pass; remove it", "optimizer")
     with at("placement"):
         ideal = context.topology.chip is None and step.placement == "sparsecore"
-        units = Engines(Engine(), Engine()) if ideal else engines(context.chip, step.placement)
-    entries = _entries(step)
-    _load_ids(entries, None if step.batch is None else _total(step.batch))
+        units = LookupUnits(LookupUnit(), LookupUnit()) if ideal else units_of(context.chip, step.placement)
+    entries = entries_of(step)
+    load_ids(entries, None if step.batch is None else _total(step.batch))
     samples = _samples(step, entries, len(context.ranks))
-    job = Job(samples, step.dedup, step.backward, OPTIMIZERS[step.optimizer or "sgd"])
-    batch = int(job.samples.sum())
-    requests = [_request(step, entry, number, batch, context) for number, entry in enumerate(entries)]
-    sharding = step.sharding or "auto"
-    _check_size(requests, sharding, job)
-    dense = _dense(step.dense, requests, batch) if step.dense else None
-    site = Site(context, name, job, units, dense)
-    return best_step(Planner(site, requests, sharding))
-
-
-def _entries(step: Settings) -> list[_Entry]:
-    if (total := sum(spec.count for spec in step.tables)) > MAX_TABLES:
-        raise InputError(f"{total:,} tables is past the limit of {MAX_TABLES:,}; merge some", "tables")
-    for key in ("ids", "sharding"):
-        if getattr(step, key) and all(getattr(spec, key) for spec in step.tables):
-            raise InputError(f"every table has its own `{key}`, so this has no effect; remove it", key)
-    entries: dict[str, _Entry] = {}
-    for index, spec in enumerate(step.tables):
-        for copy in range(spec.count):
-            name = (
-                f"{spec.name}_{copy}"
-                if spec.name and spec.count > 1
-                else spec.name or f"table_{len(entries)}"
-            )
-            if plain_word(name) in entries:
-                raise InputError(f"two tables are called {name!r}; rename one", "tables", index)
-            table = Table(name, spec.rows, spec.dim, number_format(spec.dtype).size(1), spec.pooled)
-            entries[plain_word(name)] = _Entry(table, spec, index, spec.ids or step.ids or IdSource(zipf=0))
-    return list(entries.values())
-
-
-def _load_ids(entries: list[_Entry], batch: int | None) -> None:
-    by_file: dict[tuple[Path, bool | None], list[_Entry]] = defaultdict(list)
-    for entry in entries:
-        if entry.source.file:
-            by_file[entry.source.file, entry.source.header].append(entry)
-        elif entry.source.values is not None:
-            with at(*entry.ids_keys):
-                entry.given = listed_ids(entry.source.values, entry.column)
-    for (path, header), readers in by_file.items():
-        _check_columns(readers)
-        with at(*readers[0].ids_keys):
-            found = read_ids(path, [entry.column for entry in readers], header, batch)
-        for entry, ids in zip(readers, found, strict=True):
-            entry.given = ids
-
-
-def _check_columns(readers: list[_Entry]) -> None:
-    """Each key of a `columns` must be a table that reads that column."""
-    used = {plain_word(entry.table.name): entry.column.given for entry in readers}
-    for entry in {entry.ids_keys: entry for entry in readers}.values():
-        for name, column in (entry.source.columns or {}).items():
-            if used.get(plain_word(name)) != column:
-                remedy = suggest(name, list(used)[:40])
-                with at(*entry.ids_keys, "columns", name):
-                    raise InputError(f"no table called {name!r} takes these ids; {remedy}")
+    job = LookupJob(samples, step.dedup, step.backward, OPTIMIZERS[step.optimizer or "sgd"], step.padded)
+    lookups = lookups_of(entries, samples, units.owner.cores, context.seed)
+    requests = [_request(step, entry, own, context) for entry, own in zip(entries, lookups, strict=True)]
+    _check_size(requests, job)
+    dense = _dense(step.dense, requests, int(samples.sum())) if step.dense else None
+    return best_step(StepModel(context, name, job, units, dense), requests)
 
 
 def _total(batch: int | tuple[int, ...]) -> int:
@@ -143,7 +59,7 @@ def _total(batch: int | tuple[int, ...]) -> int:
     return total
 
 
-def _samples(step: Settings, entries: list[_Entry], chips: int) -> Ints:
+def _samples(step: EmbeddingSpec, entries: list[TableEntry], chips: int) -> Ints:
     """Each chip's share of the batch."""
     batch = step.batch
     if batch is None:
@@ -159,8 +75,8 @@ def _samples(step: Settings, entries: list[_Entry], chips: int) -> Ints:
     return np.array(batch)
 
 
-def _request(step: Settings, entry: _Entry, number: int, batch: int, context: Context) -> Request:
-    table, spec, given = entry.table, entry.spec, entry.given
+def _request(step: EmbeddingSpec, entry: TableEntry, lookups: Lookups, context: Context) -> TableRequest:
+    spec = entry.spec
     sharding = spec.sharding or step.sharding or "auto"
     with at("tables", entry.index):
         if spec.pool_at and (not spec.pooled or sharding == "replicated"):
@@ -169,81 +85,56 @@ def _request(step: Settings, entry: _Entry, number: int, batch: int, context: Co
             )
         with at("chips"):
             owners = _owners(spec, sharding, context)
-    placing = (spec.sharding, owners, spec.pool_at)
-    if given:
-        with at(*entry.ids_keys):
-            _check_ids(given, entry, batch)
-        return Request(table, lambda: given, len(given.values), *placing)
-    lengths = spec.ids_per_sample or Lengths(min=1, max=1)
-    drawn = partial(_draw, lengths, batch, table.rows, entry.source.zipf or 0, context.seed, number)
-    return Request(table, drawn, batch * (lengths.mean or sum(lengths.ends) / 2), *placing)
+        with at("shard_sizes"):
+            _check_shard_sizes(spec, sharding, owners)
+    given = None if sharding == "auto" else sharding
+    return TableRequest(entry.table, lookups, given, owners, spec.pool_at, spec.shard_sizes or ())
 
 
 def _owners(spec: TableSpec, sharding: str, context: Context) -> Ints | None:
-    """The places, among the step's chips, of those that a table names."""
+    """For each shard of a table that names its chips, that chip's index among the step's."""
     if spec.chips is None:
         return None
     if sharding in ("auto", "replicated"):
         raise InputError(
             f"`sharding: {sharding}` picks its own chips; remove `chips`, or give another sharding"
         )
-    ranks = context.limited_to(ranks_of(spec.chips, context.topology)).ranks
-    if len(ranks) > (most := {"table": 1, "column": spec.dim}.get(sharding, len(ranks))):
-        raise InputError(
-            f"`sharding: {sharding}` gives this table {most} shard(s); list no more chips than that"
-        )
+    most, ranks = {"table": 1, "column": spec.dim}.get(sharding, max(MAX_SHARDS, len(context.ranks))), []
+    for chips in spec.chips:
+        ranks += ranks_of([chips], context.topology).tolist()
+        if len(ranks) > most:
+            raise InputError(
+                f"`sharding: {sharding}` gives this table at most {most:,} shard(s); list fewer chips"
+            )
+    context.limited_to(np.unique(ranks))
     by_rank = np.argsort(context.ranks)
     return by_rank[np.searchsorted(context.ranks, ranks, sorter=by_rank)]
 
 
-def _draw(lengths: Lengths, batch: int, rows: int, exponent: float, seed: int, number: int) -> Ids:
-    random = np.random.default_rng([seed, number])
-    if lengths.mean:
-        counts = random.poisson(lengths.mean, batch)
-    else:
-        counts = random.integers(*lengths.ends, batch, endpoint=True)
-    # Were row 0 the hottest in every table, they would all pile up on one chip.
-    return draw(counts, rows, exponent, int(random.integers(rows)) if number else 0, random)
-
-
-def _check_ids(ids: Ids, entry: _Entry, batch: int) -> None:
-    table, lengths = entry.table, entry.spec.ids_per_sample
-    what = f"the table {table.name!r}" + (f" in {entry.source.file}" if entry.source.file else "")
-    if len(ids.lengths) != batch:
-        raise InputError(
-            f"{what} has {len(ids.lengths):,} samples, but the batch has {batch:,}; make them agree"
-        )
-    if (outside := (ids.values < 0) | (ids.values >= table.rows)).any():
-        first = outside.argmax()
-        remedy = "raise `rows`, or add `modulo: true` to `ids`"
-        if ids.values[first] == PADDING:
-            remedy = "leave padding out, and give each sample's length"
-        raise InputError(
-            f"sample {ids.samples[first]} of {what} has the id {ids.values[first]}, which is out of range: "
-            f"ids run from 0 to {table.rows - 1}; correct it, or {remedy}"
-        )
-    if lengths is None:
+def _check_shard_sizes(spec: TableSpec, sharding: str, owners: Ints | None) -> None:
+    if (sizes := spec.shard_sizes) is None:
         return
-    if lengths.mean:
-        raise InputError(f"{what} has its ids given, so a mean `ids_per_sample` has no effect; remove it")
-    low, high = lengths.ends
-    if (ragged := (ids.lengths < low) | (ids.lengths > high)).any():
-        raise InputError(
-            f"sample {ragged.argmax()} of {what} has {ids.lengths[ragged.argmax()]} ids, but "
-            f"`ids_per_sample` is {low if low == high else f'{low} to {high}'}; correct the ids, or remove "
-            "`ids_per_sample` if they are meant to be ragged"
-        )
+    if sharding not in ("column", "row_block"):
+        raise InputError(f"`shard_sizes` has no effect with `sharding: {sharding}`; use column or row_block")
+    if owners is None or len(owners) != len(sizes):
+        listed = 0 if owners is None else len(owners)
+        raise InputError(f"there are {len(sizes):,} sizes and {listed:,} `chips`; give a chip for each shard")
+    key, total = ("dim", spec.dim) if sharding == "column" else ("rows", spec.rows)
+    if sum(sizes) != total:
+        raise InputError(f"the sizes add up to {sum(sizes):,}, but `{key}` is {total:,}; make them agree")
+    if sharding == "column" and not all(sizes):
+        raise InputError("a shard has 0 columns; leave out that size and its chip")
 
 
-def _check_size(requests: list[Request], sharding: str, job: Job) -> None:
-    ids = [request.expected_ids for request in requests]
-    if max(ids) > MAX_TABLE_IDS or sum(ids) > MAX_IDS:
+def _check_size(requests: list[TableRequest], job: LookupJob) -> None:
+    # An id can go to a shard for each column, and can be larger than a row.
+    moved = sum(each.lookups.total * each.table.dim * 8 for each in requests)
+    if moved > MAX_BYTES:
         raise InputError(
-            f"the step looks up {sum(ids):,.0f} ids, {max(ids):,.0f} of them in one table; the limits are "
-            f"{MAX_IDS:,} and {MAX_TABLE_IDS:,}, so use a smaller batch",
+            f"the lookups could move {moved:.1e} bytes, past the limit of {MAX_BYTES:.1e}; shrink the batch",
             "batch",
         )
-    copies = [job.chips if (each.sharding or sharding) == "replicated" else 1 for each in requests]
+    copies = [job.chips if each.sharding == "replicated" else 1 for each in requests]
     stored = sum(each.table.stored_bytes(job.optimizer) * n for each, n in zip(requests, copies, strict=True))
     if stored > MAX_BYTES:
         raise InputError(
@@ -252,9 +143,9 @@ def _check_size(requests: list[Request], sharding: str, job: Job) -> None:
         )
 
 
-def _dense(dense: Dense, requests: list[Request], batch: int) -> DenseModel:
+def _dense(dense: DenseSpec, requests: list[TableRequest], batch: int) -> DenseModel:
     bottom = (dense.features or 0, *dense.bottom)
-    vectors = [1 if each.table.pooled else each.expected_ids / batch for each in requests]
+    vectors = [1 if each.table.pooled else each.lookups.total / batch for each in requests]
     width = bottom[-1] + round(sum(each.table.dim * n for each, n in zip(requests, vectors, strict=True)))
     dot = None
     if dense.interaction == "dot":
@@ -264,7 +155,7 @@ def _dense(dense: Dense, requests: list[Request], batch: int) -> DenseModel:
     return DenseModel(bottom, dot, max(width, 1), layers, rank, dense.top, dense.dtype, dense.pipelined)
 
 
-def _common_width(requests: list[Request], dense_width: int) -> int:
+def _common_width(requests: list[TableRequest], dense_width: int) -> int:
     widths = sorted({dense_width, *(request.table.dim for request in requests)} - {0})
     if len(widths) > 1:
         raise InputError(

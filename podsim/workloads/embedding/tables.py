@@ -1,16 +1,16 @@
-"""Tables, and the ways to cut one over chips. A chip is given by its place among the step's chips."""
+"""Tables, and the ways to shard one. A chip is given by its index among the step's chips."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Ints, starts_of
 from podsim.chip.tiles import ceil_div
-from podsim.workloads.embedding.ids import Ids
 
 Sharding = Literal["row", "row_block", "column", "table", "replicated"]
+SHARDINGS: tuple[Sharding, ...] = get_args(Sharding)
 PoolAt = Literal["owner", "sender"]
 
 
@@ -25,7 +25,7 @@ OPTIMIZERS = {"sgd": Optimizer(0, 2), "adagrad": Optimizer(4, 6), "adam": Optimi
 
 
 @dataclass(frozen=True)
-class Table:
+class EmbeddingTable:
     name: str
     rows: int
     dim: int
@@ -46,56 +46,100 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """A table as the user asks for it. What is None is left to the step, or to the planner."""
-
-    table: Table
-    ids: Callable[[], Ids]
-    """Gives the same ids every time, so that all the tables' ids need not be held at once."""
-    expected_ids: float
-    sharding: Sharding | Literal["auto"] | None
-    owners: Ints | None
-    pool_at: PoolAt | None
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
+class LookupJob:
     """What holds for all the tables of a step. `samples` has each chip's share of the batch, in order."""
 
     samples: Ints
     dedup: bool
     backward: bool
     optimizer: Optimizer
+    padded: bool
 
     @property
     def chips(self) -> int:
         return len(self.samples)
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Shard i of `table` is on chip `owners[i]`, whose `cores` hold its rows in turn.
+@dataclass(frozen=True)
+class RowSplit:
+    """Which core of which shard holds each row. Holder h is core `h % cores` of shard `h // cores`.
 
-    `row` deals rows over all the cores, chip by chip, as jax-tpu-embedding's MOD sharding does.
+    Rows are dealt over all the holders in turn, as by jax-tpu-embedding's MOD sharding. If `in_blocks`, each
+    shard has consecutive rows instead, as many as `sizes` gives or else evenly, and deals those to its cores.
 
-    >>> layout = Layout(Table("words", rows=11, dim=8), "row", np.arange(4), cores=2)
-    >>> [part.tolist() for part in layout.locate(np.array([0, 1, 2, 9]))], layout.rows.tolist()
+    >>> split = RowSplit(rows=11, shards=4, cores=2)
+    >>> [part.tolist() for part in split.locate(np.array([0, 1, 2, 9]))], split.shard_rows.tolist()
     ([[0, 0, 1, 0], [0, 1, 0, 3]], [4, 3, 2, 2])
     """
 
-    table: Table
+    rows: int
+    shards: int
+    cores: int
+    in_blocks: bool = False
+    sizes: tuple[int, ...] = ()
+
+    @property
+    def holders(self) -> int:
+        return self.shards * self.cores
+
+    @cached_property
+    def shard_rows(self) -> Ints:
+        """How many rows each shard holds."""
+        return np.asarray(self.rows_below(np.array([self.rows])).reshape(self.shards, -1).sum(axis=1))
+
+    def rows_below(self, limits: Ints) -> Ints:
+        """By [holder, limit], how many of the holder's rows have an id below the limit."""
+        if not self.in_blocks:
+            return shares(limits, self.holders).T
+        starts = self._block_starts[:, None]
+        in_block = np.clip(limits, starts[:-1], starts[1:]) - starts[:-1]
+        return shares(in_block, self.cores).swapaxes(1, 2).reshape(self.holders, -1)
+
+    def holder_of(self, ids: Ints) -> Ints:
+        if not self.in_blocks:
+            return _remainder(ids, self.holders)
+        shards, rows = self.locate(ids)
+        return shards * self.cores + _remainder(rows, self.cores)
+
+    def locate(self, ids: Ints) -> tuple[Ints, Ints]:
+        """Each id's shard, and its row there."""
+        if not self.in_blocks:
+            rounds, holders = np.divmod(ids, self.holders)
+            return holders // self.cores, rounds * self.cores + holders % self.cores
+        starts = self._block_starts
+        shards = starts.searchsorted(ids, "right") - 1 if self.sizes else ids // int(starts[1])
+        return shards, ids - starts[shards]
+
+    @cached_property
+    def _block_starts(self) -> Ints:
+        if self.sizes:
+            return starts_of(np.array(self.sizes))
+        return np.minimum(np.arange(self.shards + 1) * ceil_div(self.rows, self.shards), self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedTable:
+    """Shard i of `table` is on chip `owners[i]`, which has `cores` cores and may hold other shards too."""
+
+    table: EmbeddingTable
     sharding: Sharding
     owners: Ints
     pool_at: PoolAt | None = None
     cores: int = 1
+    sizes: tuple[int, ...] = ()
+    """Each shard's columns under `column`, or rows under `row_block`. By default they are even."""
 
     @property
     def by_rows(self) -> bool:
         return self.sharding in ("row", "row_block")
 
-    @property
-    def row_shards(self) -> int:
-        return len(self.owners) if self.by_rows else 1
+    @cached_property
+    def split(self) -> RowSplit:
+        """A table that is not sharded by rows has one row shard."""
+        if not self.by_rows or len(self.owners) == 1:
+            return RowSplit(self.table.rows, 1, self.cores)
+        in_blocks = self.sharding == "row_block"
+        return RowSplit(self.table.rows, len(self.owners), self.cores, in_blocks, self.sizes)
 
     @property
     def owner_pools(self) -> bool:
@@ -108,44 +152,25 @@ class Layout:
         return len(self.owners) if self.sharding == "column" else 1
 
     @property
-    def run(self) -> int:
-        """How many consecutive rows go to one row shard, before the next has its turn."""
-        return ceil_div(self.table.rows, len(self.owners)) if self.sharding == "row_block" else self.cores
-
-    @property
     def rows(self) -> Ints:
         """How many rows each shard holds."""
-        if not self.by_rows:
-            return np.full(len(self.owners), self.table.rows)
-        rounds, rest = divmod(self.table.rows, self.run * self.row_shards)
-        return rounds * self.run + np.clip(rest - self.run * np.arange(self.row_shards), 0, self.run)
+        return self.split.shard_rows if self.by_rows else np.full(len(self.owners), self.table.rows)
 
-    @property
+    @cached_property
     def widths(self) -> Ints:
         """How many columns each shard holds."""
-        dim, shards = self.table.dim, len(self.owners)
-        return shares(dim, shards) if self.sharding == "column" else np.full(shards, dim)
-
-    def locate(self, ids: Ints) -> tuple[Ints, Ints]:
-        """Each id's row shard, and its row there."""
-        rounds, shards = np.divmod(ids // self.run, self.row_shards)
-        return shards, rounds * self.run + ids % self.run
-
-    def holders(self, ids: Ints) -> Ints:
-        """The core that holds each id, counted through all the row shards."""
-        if self.sharding != "row_block":
-            return _remainder(ids, self.row_shards * self.cores)
-        shards = ids // self.run
-        return shards * self.cores + _remainder(ids - shards * self.run, self.cores)
+        if self.sharding != "column":
+            return np.full(len(self.owners), self.table.dim)
+        return np.array(self.sizes) if self.sizes else shares(self.table.dim, len(self.owners))
 
     def stored_bytes(self, optimizer: Optimizer) -> Ints:
         """Each shard's weights, with the optimizer's state."""
         return self.rows * self.widths * (self.table.item_bytes + optimizer.state_bytes)
 
 
-def shares(total: int, parts: int) -> Ints:
-    """`total` in even whole parts, the larger first."""
-    return (total + np.arange(parts)[::-1]) // parts
+def shares(totals: int | Ints, parts: int) -> Ints:
+    """Each total in even whole parts, the larger first, along a new last axis."""
+    return np.asarray(np.add.outer(totals, np.arange(parts - 1, -1, -1)) // parts)
 
 
 def _remainder(values: Ints, divisor: int) -> Ints:

@@ -12,15 +12,15 @@ import pyarrow.parquet as pq
 
 from podsim.inputs import parquet
 from podsim.inputs.errors import InputError
-from podsim.workloads.embedding.columns import CellError, Column, joined, whole_numbers
 from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.readers.columns import CellError, IdColumn, joined, whole_numbers
 
 MAX_UNBATCHED_ROWS = 2**23
 _CHUNK_ROWS = 2**16
 _BUFFER_BYTES = 2**20  # Without a buffer, a whole row group is read at once, however large.
 
 
-def read_parquet_log(path: Path, columns: Sequence[Column], batch: int | None) -> list[Ids]:
+def read_parquet_log(path: Path, columns: Sequence[IdColumn], batch: int | None) -> list[Ids]:
     """The first `batch` samples of each column, or else all of them. A folder's files follow each other."""
     paths = parquet.parts(path)
     left = batch or sum(map(_rows, paths))
@@ -50,7 +50,7 @@ def _rows(path: Path) -> int:
         return int(file.metadata.num_rows)
 
 
-def _read(file: Any, columns: Sequence[Column], wanted: int, parts: list[list[Ids]]) -> int:
+def _read(file: Any, columns: Sequence[IdColumn], wanted: int, parts: list[list[Ids]]) -> int:
     """Add up to `wanted` samples to each column's part. Returns how many rows that took."""
     schema = file.schema_arrow
     names = [schema.names[column.place(schema.names)] for column in columns]
@@ -66,7 +66,7 @@ def _read(file: Any, columns: Sequence[Column], wanted: int, parts: list[list[Id
     return done
 
 
-def _ids(array: Any, column: Column, what: str) -> Ids:
+def _ids(array: Any, column: IdColumn, what: str) -> Ids:
     """The ids in an Arrow array that has a number, a text, a list of either or nothing for each sample."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()

@@ -6,17 +6,17 @@ from typing import Any
 
 from podsim.arrays import Floats, Ints
 from podsim.network.ranks import show_ranks
-from podsim.workloads.embedding.loads import Loads
-from podsim.workloads.embedding.matrices import Matrices
-from podsim.workloads.embedding.plans import Decision
-from podsim.workloads.embedding.site import Phase
-from podsim.workloads.embedding.tables import Job
+from podsim.workloads.embedding.costs.loads import LookupLoads
+from podsim.workloads.embedding.costs.model import PhaseLimit
+from podsim.workloads.embedding.ids import TableCounts
+from podsim.workloads.embedding.lowering.matrices import ExchangeMatrices
+from podsim.workloads.embedding.tables import LookupJob, ShardedTable
 
 Row = dict[str, Any]
 _LIMITS = ("max_ids_per_partition", "max_unique_ids_per_partition")
 
 
-def limits(phases: list[Phase]) -> Row:
+def limits(phases: list[PhaseLimit]) -> Row:
     """Each phase's time is put down to what binds it, and to fixed costs. The largest sum binds the step."""
     seconds: dict[str, float] = defaultdict(float, bisection=0.0, memory=0.0, cores=0.0)
     for phase in phases:
@@ -26,11 +26,13 @@ def limits(phases: list[Phase]) -> Row:
     return {"binds": binds} | {f"{limit}_time_s": time for limit, time in seconds.items()}
 
 
-def traffic(loads: Loads, matrices: Matrices, job: Job) -> Row:
-    """Exchanged bytes leave out what a chip asks of itself."""
-    owners = loads.owners
-    id_bytes = int(owners.id_bytes.sum()) - int(matrices.ids.trace())
-    vector_bytes = int(owners.vector_bytes.sum()) - int(matrices.gradients.trace())
+def traffic(loads: LookupLoads, matrices: ExchangeMatrices, job: LookupJob) -> Row:
+    """Exchanged bytes include any padding, and leave out what a chip asks of itself."""
+    owners, exchanged = loads.owners, (matrices.ids, matrices.gradients)
+    totals = (owners.id_bytes.sum(), owners.vector_bytes.sum())
+    useful = [int(total) - int(matrix.trace()) for total, matrix in zip(totals, exchanged, strict=True)]
+    padded = [int(matrix.max()) * job.chips * (job.chips - 1) for matrix in exchanged if job.padded]
+    id_bytes, vector_bytes = padded or useful
     row: Row = {
         "ids_sent_bytes": id_bytes,
         "rows_read_bytes": int(owners.read_bytes.sum()),
@@ -38,6 +40,10 @@ def traffic(loads: Loads, matrices: Matrices, job: Job) -> Row:
         "gradients_sent_bytes": vector_bytes if job.backward else 0,
         "replicated_bytes": int(loads.replicas.bytes[0]),
     }
+    if job.padded:
+        vector_trips = 2 if job.backward else 1
+        sent, needed = (ids + vector_trips * vectors for ids, vectors in (padded, useful))
+        row |= {"padding_bytes": sent - needed, "padding_share": 1 - needed / sent if sent else 0.0}
     if job.dedup:
         row["dedup_saved_ids_bytes"] = matrices.spared_id_bytes
         row["dedup_saved_reads_bytes"] = int(owners.spared_read_bytes.sum())
@@ -47,8 +53,8 @@ def traffic(loads: Loads, matrices: Matrices, job: Job) -> Row:
     return row | {"imbalance": float(owners.ids.max() / owners.ids.mean()) if owners.ids.any() else 1.0}
 
 
-def partitions(decisions: list[Decision]) -> Row:
-    return {key: max(_partition_limits(each)[key] or 0 for each in decisions) for key in _LIMITS}
+def partitions(lookup_rows: list[Row]) -> Row:
+    return {key: max(row[key] or 0 for row in lookup_rows) for key in _LIMITS}
 
 
 def memory(name: str, held: Floats, capacity: float) -> Row:
@@ -57,36 +63,20 @@ def memory(name: str, held: Floats, capacity: float) -> Row:
     return row | {f"max_{name}_share": float(held.max() / capacity)} if math.isfinite(capacity) else row
 
 
-def tables(
-    phases: list[Phase], decisions: list[Decision], candidates: list[Row], ranks: Ints
-) -> dict[str, list[Row]]:
-    found = {
-        "plan": [_plan_row(decision, ranks) for decision in decisions],
-        "phases": [phase._asdict() for phase in phases if phase.worst_s or phase.fixed_s],
-        "lookups": list(map(_lookups_row, decisions)),
-    }
-    return found | {"candidates": candidates} if candidates else found
-
-
-def _plan_row(decision: Decision, ranks: Ints) -> Row:
-    layout, table = decision.layout, decision.layout.table
-    pooler = "owner" if layout.owner_pools else "sender"
+def plan_row(ranks: Ints, sharded: ShardedTable, reason: str) -> Row:
+    table, pooler = sharded.table, "owner" if sharded.owner_pools else "sender"
     return {
         "table": table.name,
-        "sharding": layout.sharding,
-        "on": show_ranks(ranks[layout.owners[layout.rows > 0]], most=2),
+        "sharding": sharded.sharding,
+        "shards": len(sharded.owners),
+        "on": show_ranks(ranks[sharded.owners[sharded.rows > 0]], most=2),
         "pooled_at": pooler if table.pooled else "",
-        "why": decision.reason,
+        "why": reason,
         "size_bytes": table.bytes,
     }
 
 
-def _lookups_row(decision: Decision) -> Row:
-    table, empty = decision.layout.table, int((decision.layout.rows == 0).sum())
-    row = {"table": table.name, "rows": table.rows, "ids": decision.ids, "empty_shards": empty}
-    return row | _partition_limits(decision)
-
-
-def _partition_limits(decision: Decision) -> Row:
-    exchanged = decision.layout.sharding != "replicated"
-    return {key: getattr(decision, key) if exchanged else None for key in _LIMITS}
+def lookups_row(sharded: ShardedTable, counts: TableCounts) -> Row:
+    table, ids, empty = sharded.table, int(counts.sent.ids.sum()), int((sharded.rows == 0).sum())
+    limits = {key: None if sharded.sharding == "replicated" else getattr(counts, key) for key in _LIMITS}
+    return {"table": table.name, "rows": table.rows, "ids": ids, "empty_shards": empty} | limits

@@ -11,7 +11,7 @@ import numpy as np
 from podsim.chip import Chip, Cost, elementwise, matmul, number_format
 from podsim.program import Program, Work
 from podsim.steps.context import Context
-from podsim.workloads.embedding.tables import Job
+from podsim.workloads.embedding.tables import LookupJob
 
 Layers = Sequence[tuple[int, int]]
 """The inputs and outputs of each weight matrix."""
@@ -48,7 +48,7 @@ class DenseModel:
     dtype: str
     pipelined: bool
 
-    def lower(self, context: Context, job: Job, name: str) -> DensePrograms:
+    def lower(self, context: Context, job: LookupJob, name: str) -> DensePrograms:
         chip, bottom = context.chip, list(pairwise(self.bottom))
         cross = [(self.width, self.cross_rank), (self.cross_rank, self.width)] * self.cross_layers
         top = [*cross, *pairwise([self.width, *self.top])]
@@ -93,7 +93,7 @@ class DenseModel:
             cost += matmul(chip, self.dot.vectors, self.dot.width, self.dot.vectors, self.dtype, samples)
         return cost
 
-    def _update(self, context: Context, job: Job, name: str, layers: Layers) -> Program:
+    def _update(self, context: Context, job: LookupJob, name: str, layers: Layers) -> Program:
         weights = sum((inputs + 1) * outputs for inputs, outputs in layers)
         size = number_format(self.dtype).size(weights)
         state, ops = job.optimizer

@@ -20,7 +20,7 @@ HOST_LAUNCH = 10e-6  # An estimate: a round trip over PCIe, and waking a thread.
 SPMEM_BYTES_PER_ID = 12  # An id, its sample and its weight.
 
 
-class Demand(NamedTuple):
+class PhaseDemand(NamedTuple):
     """What one phase asks for: scattered rows and lane operations by [core, chip], and bytes by chip."""
 
     accesses: Floats
@@ -34,7 +34,7 @@ class Demand(NamedTuple):
         return cls(*np.zeros((2, cores, chips)), *np.zeros((2, chips)))
 
 
-class Timing(NamedTuple):
+class PhaseTiming(NamedTuple):
     """Seconds by chip: all of a phase, and how long each resource is needed. They work at once."""
 
     seconds: Floats
@@ -43,13 +43,13 @@ class Timing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Engine:
+class LookupUnit:
     """The unit that runs a phase. `access` (seconds a row) and `ops_rate` are those of one core.
 
     The defaults are an ideal chip, on which work takes no time.
     """
 
-    unit: Unit = "sparsecore"
+    name: Unit = "sparsecore"
     cores: int = 1
     lanes: int = 1
     access: float = 0.0
@@ -62,59 +62,66 @@ class Engine:
     capacity: float = math.inf
     """The bytes of a chip's HBM, or of a host's DRAM."""
 
-    def limits(self, demand: Demand) -> dict[str, Floats]:
-        """How long each chip needs each resource. It is done with its cores when the busiest is."""
-        memory = demand.memory_bytes / self.memory_rate
-        if self.unit == "host":
-            return {"memory": memory, "pcie": demand.pcie_bytes / self.pcie_rate}
-        cores = np.maximum(demand.accesses * self.access, demand.ops / self.ops_rate)
-        return {"cores": cores.max(axis=0), "memory": memory}
+    def needs(self, demand: PhaseDemand) -> tuple[Floats, Floats, Floats]:
+        """By chip, the seconds of memory, and of the busiest core's accesses and its operations.
 
-    def time(self, demand: Demand, hosts: Ints, passes: int) -> Timing:
+        A host has PCIe in place of the last two.
+        """
+        memory = demand.memory_bytes / self.memory_rate
+        if self.name == "host":
+            return memory, demand.pcie_bytes / self.pcie_rate, np.zeros_like(memory)
+        return memory, demand.accesses.max(axis=0) * self.access, demand.ops.max(axis=0) / self.ops_rate
+
+    def limits(self, demand: PhaseDemand) -> dict[str, Floats]:
+        """How long each chip needs each resource."""
+        memory, *others = self.needs(demand)
+        return {"pcie" if self.name == "host" else "cores": np.maximum(*others), "memory": memory}
+
+    def time(self, demand: PhaseDemand, hosts: Ints, passes: int) -> PhaseTiming:
         """Each of `passes` pays the fixed cost."""
         limits, fixed = self.limits(demand), passes * self.launch
-        if self.unit != "host":
-            return Timing(fixed + np.maximum(*limits.values()), limits, fixed)
+        if self.name != "host":
+            return PhaseTiming(fixed + np.maximum(*limits.values()), limits, fixed)
         # A host's chips take turns on it, but each has its own PCIe link, and those run together.
         memory, pcie = np.bincount(hosts, limits["memory"]), np.zeros(hosts.max() + 1)
         np.maximum.at(pcie, hosts, limits["pcie"])
         share = limits["memory"] / memory[hosts].clip(1e-300)
         seconds = fixed / np.bincount(hosts)[hosts] + np.maximum(memory, pcie)[hosts] * share
-        return Timing(seconds, {"memory": memory[hosts], "pcie": pcie[hosts]}, fixed)
+        return PhaseTiming(seconds, {"memory": memory[hosts], "pcie": pcie[hosts]}, fixed)
 
 
-class Engines(NamedTuple):
+class LookupUnits(NamedTuple):
     """What works on a chip's samples, and what works on its shards."""
 
-    sender: Engine
-    owner: Engine
+    sender: LookupUnit
+    owner: LookupUnit
 
 
-def engines(chip: Chip, placement: Placement) -> Engines:
-    in_hbm = Engine(memory_rate=chip.hbm.rate, capacity=chip.hbm.size)
+def units_of(chip: Chip, placement: Placement) -> LookupUnits:
+    in_hbm = LookupUnit(memory_rate=chip.hbm.rate, capacity=chip.hbm.size)
     if placement == "sparsecore":
         sparsecores = _sparsecores(chip, in_hbm)
-        return Engines(sparsecores, sparsecores)
+        return LookupUnits(sparsecores, sparsecores)
     tensorcore = replace(
         in_hbm,
-        unit="tensorcore",
+        name="tensorcore",
         lanes=chip.tile[1],
         access=TENSORCORE_ACCESS / chip.cores,
         ops_rate=chip.vector or math.inf,
         launch=chip.launch,
     )
     if placement == "tensorcore":
-        return Engines(tensorcore, tensorcore)
+        return LookupUnits(tensorcore, tensorcore)
     if chip.host.pcie is None:
         raise InputError(f"no PCIe rate is published for the {chip.name} chip; give the chip's `host.pcie`")
     dram = chip.host.dram
-    host = Engine(
+    host = LookupUnit(
         "host", memory_rate=dram.rate, pcie_rate=chip.host.pcie, launch=HOST_LAUNCH, capacity=dram.size
     )
-    return Engines(tensorcore, host)
+    return LookupUnits(tensorcore, host)
 
 
-def _sparsecores(chip: Chip, in_hbm: Engine) -> Engine:
+def _sparsecores(chip: Chip, in_hbm: LookupUnit) -> LookupUnit:
     core, elsewhere = chip.sparsecore, "or use `placement: tensorcore` or `host`"
     if core is None:
         raise InputError(

@@ -10,8 +10,8 @@ from podsim.inputs.errors import InputError, brief
 from podsim.inputs.labels import counts_up
 from podsim.inputs.numerals import is_number
 from podsim.inputs.tables import MAX_BYTES, SAMPLE_ROWS, Row, Table, open_table
-from podsim.workloads.embedding.columns import HEXADECIMAL, CellError, Column, heading_word, joined
 from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.readers.columns import HEXADECIMAL, CellError, IdColumn, heading_word, joined
 
 _CHUNK_ROWS = 512  # Few enough that their cells stay in the processor's cache.
 _STARTS_LIKE_IDS = re.compile(r"[\[\s'\"]*(-?\d|\]|[0-9a-fA-F]{6})")
@@ -19,7 +19,7 @@ _SERIES_HEADER = ["", "0"]  # What pandas writes for a Series without a name.
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _LogFormat:
     first_line: int
     """Where the samples start."""
     width: int
@@ -29,7 +29,9 @@ class _Layout:
     """Whether a sample with no ids would leave nothing on its line, not even a separator."""
 
 
-def read_text_log(path: Path, columns: Sequence[Column], header: bool | None, batch: int | None) -> list[Ids]:
+def read_text_log(
+    path: Path, columns: Sequence[IdColumn], header: bool | None, batch: int | None
+) -> list[Ids]:
     """The first `batch` samples of each column, or else all of them."""
     with open_table(path, None if batch else MAX_BYTES, "give `batch`, to read only that many rows") as table:
         top = _top(table)
@@ -58,7 +60,7 @@ def _filled(rows: list[Row]) -> list[Row]:
     return [row for row in rows if any(row.cells) and not row.is_comment]
 
 
-def _layout(table: Table, top: list[Row], columns: Sequence[Column], has_header: bool | None) -> _Layout:
+def _layout(table: Table, top: list[Row], columns: Sequence[IdColumn], has_header: bool | None) -> _LogFormat:
     header = None if has_header is False else _header(table, top, columns, has_header)
     first_line = header.line + 1 if header else 1
     rows = _filled([row for row in top if row.line >= first_line])
@@ -76,11 +78,11 @@ def _layout(table: Table, top: list[Row], columns: Sequence[Column], has_header:
             _check_whole_rows(rows, has_header)
     if places is None:
         widths = {len(row.cells) for row in rows}
-        return _Layout(first_line, 1, None, has_bare_samples=widths == {1} or len(widths) > 1)
-    return _Layout(first_line, len(headings), places, has_bare_samples=len(headings) == 1)
+        return _LogFormat(first_line, 1, None, has_bare_samples=widths == {1} or len(widths) > 1)
+    return _LogFormat(first_line, len(headings), places, has_bare_samples=len(headings) == 1)
 
 
-def _places(columns: Sequence[Column], headings: list[str], has_header: bool | None) -> list[int] | None:
+def _places(columns: Sequence[IdColumn], headings: list[str], has_header: bool | None) -> list[int] | None:
     """The column of each table. One table alone may take whole rows instead, which None stands for."""
     if len(columns) == 1 and columns[0].given is None:
         if headings == _SERIES_HEADER:
@@ -95,7 +97,7 @@ def _places(columns: Sequence[Column], headings: list[str], has_header: bool | N
     return [column.place(headings) for column in columns]
 
 
-def _header(table: Table, top: list[Row], columns: Sequence[Column], has_header: bool | None) -> Row | None:
+def _header(table: Table, top: list[Row], columns: Sequence[IdColumn], has_header: bool | None) -> Row | None:
     """The row that names the most columns, or else the first row, if it is no sample."""
     named = max(top, key=lambda row: (_names_in(row, columns), not row.is_comment, -len(row.cells)))
     if _names_in(named, columns):
@@ -118,7 +120,7 @@ def _header(table: Table, top: list[Row], columns: Sequence[Column], has_header:
     return None
 
 
-def _names_in(row: Row, columns: Sequence[Column]) -> int:
+def _names_in(row: Row, columns: Sequence[IdColumn]) -> int:
     words = set(map(heading_word, row.cells))
     return sum(heading_word(column.source) in words for column in columns if isinstance(column.source, str))
 
@@ -167,7 +169,7 @@ def _check_whole_rows(rows: list[Row], has_header: bool | None) -> None:
         )
 
 
-def _samples(table: Table, rows: Iterator[Row], layout: _Layout, reads_all: bool) -> Iterator[Row]:
+def _samples(table: Table, rows: Iterator[Row], layout: _LogFormat, reads_all: bool) -> Iterator[Row]:
     """The rows that are samples. A row of only separators is one, with no ids."""
     unfilled: list[Row] = []
     empty_line = None
@@ -191,14 +193,14 @@ def _samples(table: Table, rows: Iterator[Row], layout: _Layout, reads_all: bool
         yield unfilled[0]
 
 
-def _check_comment(table: Table, row: Row, layout: _Layout) -> None:
+def _check_comment(table: Table, row: Row, layout: _LogFormat) -> None:
     has_ids = any(map(_STARTS_LIKE_IDS.match, row.cells))
     if has_ids and len(row.cells) == layout.width and table.separator != " ":
         message = f"{brief(row.cells[0])} could be a comment or a sample; remove the line or the #"
         raise table.error(row, message)
 
 
-def _ids(table: Table, rows: list[Row], columns: Sequence[Column], layout: _Layout) -> list[Ids]:
+def _ids(table: Table, rows: list[Row], columns: Sequence[IdColumn], layout: _LogFormat) -> list[Ids]:
     if rows[-1].cells[0].lower() == "total":
         raise table.error(rows[-1], f"{rows[-1].cells[0]!r} starts a row of sums, not a sample; remove it")
     if layout.places is None:

@@ -14,18 +14,18 @@ from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.files import reading
 from podsim.inputs.schema import plain_word
 from podsim.inputs.units import show_size
-from podsim.workloads.embedding.columns import Column, whole_numbers
 from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.readers.columns import IdColumn, whole_numbers
 
 MAX_BYTES = 4 * 2**30
-_UNFOLDED = Column("the table")
+_UNFOLDED = IdColumn("the table")
 _DAMAGED = (
     *(ValueError, EOFError, SyntaxError, OverflowError, TokenError, MemoryError),
     *(zipfile.BadZipFile, zlib.error, RuntimeError),
 )
 
 
-def listed_ids(samples: Any, column: Column = _UNFOLDED) -> Ids:
+def listed_ids(samples: Any, column: IdColumn = _UNFOLDED) -> Ids:
     """Ids from an array, or from a list with an id, or a list of ids, for each sample."""
     if isinstance(samples, np.ndarray):
         return _from_array(samples, column, "the array")
@@ -38,7 +38,7 @@ def listed_ids(samples: Any, column: Column = _UNFOLDED) -> Ids:
     return Ids(ids, np.array([len(bag) for bag in bags], np.int64))
 
 
-def read_json(path: Path, columns: Sequence[Column]) -> list[Ids]:
+def read_json(path: Path, columns: Sequence[IdColumn]) -> list[Ids]:
     """One table's samples, as `listed_ids` takes them."""
     if len(columns) > 1:
         raise InputError(f"{path} can hold the ids of only one table; give each table its own `ids`")
@@ -47,7 +47,7 @@ def read_json(path: Path, columns: Sequence[Column]) -> list[Ids]:
         return [listed_ids(document.as_list(), columns[0])]
 
 
-def read_arrays(path: Path, columns: Sequence[Column]) -> list[Ids]:
+def read_arrays(path: Path, columns: Sequence[IdColumn]) -> list[Ids]:
     """The ids in a NumPy file, which must hold all these tables and no others."""
     names = [column.table for column in columns]
     parts = _parts_by_table(_arrays(path), names, path)
@@ -62,7 +62,9 @@ def _arrays(path: Path) -> dict[str, Any]:
     with reading(path), path.open("rb") as file:
         try:
             _check_size(path, path.stat().st_size)
-            loaded = np.load(file, allow_pickle=False)
+            # One array is mapped, so that its ids are read from the file as they are counted.
+            is_one_array = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
+            loaded = np.load(path, "r") if is_one_array else np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return {"arr_0": loaded}
             _check_size(path, sum(member.file_size for member in loaded.zip.infolist()))
@@ -98,7 +100,7 @@ def _parts_by_table(arrays: Mapping[str, Any], names: Sequence[str], path: Path)
     return parts
 
 
-def _from_parts(parts: Mapping[str, Any], column: Column, what: str) -> Ids:
+def _from_parts(parts: Mapping[str, Any], column: IdColumn, what: str) -> Ids:
     if len(parts) == 1:
         return _from_array(parts["values"], column, what)
     flat = {part: whole_numbers(array, f"the {part} of {what}") for part, array in parts.items()}
@@ -121,7 +123,7 @@ def _from_parts(parts: Mapping[str, Any], column: Column, what: str) -> Ids:
     return Ids(values, lengths)
 
 
-def _from_array(array: Any, column: Column, what: str) -> Ids:
+def _from_array(array: Any, column: IdColumn, what: str) -> Ids:
     if array.ndim not in (1, 2):
         raise InputError(f"{what} has the shape {array.shape}; make it [samples] or [samples, ids a sample]")
     values = column.folded(whole_numbers(array, what).ravel())

@@ -13,7 +13,7 @@ from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.numerals import Numerals, is_number
 from podsim.inputs.schema import plain_word
-from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.ids import CHUNK, Ids, id_type
 
 PADDING = -1
 HEXADECIMAL = re.compile("(0[xX])?[0-9a-fA-F]{1,64}")
@@ -33,7 +33,7 @@ class CellError(InputError):
 
 
 @dataclass(frozen=True)
-class Column:
+class IdColumn:
     """A table's ids in a file."""
 
     table: str
@@ -107,18 +107,24 @@ class Column:
         return [_decimal(word, cell) for word in words]
 
     def folded(self, values: NDArray[Any]) -> Ints:
-        """Whole numbers of any type as ids. Padding stays as it is, to be refused rather than looked up."""
-        if values.dtype.kind in "iu" and values.dtype.itemsize < 8:
-            values = values.astype(np.int64)
+        """Whole numbers of any type as ids, in 32 bits if they fit. Those mapped from a file stay there."""
         if self.modulus:
-            ids: Ints = (values % self.modulus).astype(np.int64)
-            ids[values == PADDING] = PADDING
-            return ids
-        if values.dtype.kind != "i" and (huge := abs(values) >= 2**63).any():
-            raise InputError(
-                f"the id {values[huge][0]} of {self.table!r} is out of range; add `modulo: true`"
-            )
-        return np.asarray(values, np.int64)
+            return _modulo(values, self.modulus)
+        furthest = max(int(values.min(initial=0)), int(values.max(initial=0)), key=abs)
+        if abs(furthest) >= 2**63:
+            raise InputError(f"the id {furthest} of {self.table!r} is out of range; add `modulo: true`")
+        return values if isinstance(values, np.memmap) else np.asarray(values, id_type(abs(furthest)))
+
+
+def _modulo(values: NDArray[Any], modulus: int) -> Ints:
+    """Padding stays as it is, to be refused rather than looked up."""
+    ids = np.empty(len(values), id_type(modulus))
+    for start in range(0, len(values), CHUNK):
+        part = values[start : start + CHUNK]
+        if part.dtype.kind in "iu" and part.dtype.itemsize < 8:
+            part = part.astype(np.int64)
+        ids[start : start + CHUNK] = np.where(part == PADDING, PADDING, (part % modulus).astype(np.int64))
+    return ids
 
 
 def heading_word(heading: str) -> str:
@@ -154,7 +160,7 @@ def _decimal(word: str, cell: str) -> int:
 
 def joined(parts: Sequence[Ids]) -> Ids:
     """The samples of all the parts, in order."""
-    none = np.empty(0, np.int64)
+    none = np.empty(0, np.int32)
     return Ids(
         np.concatenate([none, *(part.values for part in parts)]),
         np.concatenate([none, *(part.lengths for part in parts)]),

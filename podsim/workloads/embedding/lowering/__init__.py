@@ -1,0 +1,1 @@
+"""From a plan to the operations of a step, and to its report."""
