@@ -23,6 +23,10 @@ def llama(topology, batch, **axes):
     return "llama-70b-training", {"topology": topology, "axes": axes, "program.0.transformer.batch": batch}
 
 
+def lookups(topology, batch, **table):
+    return on(topology, {"embedding": {"batch": batch, "tables": {"rows": 10**7, "dim": 128, **table}}})
+
+
 def loop(*program):
     return {"repeat": {"times": 10_000, "program": list(program)}}
 
@@ -33,6 +37,15 @@ def side_by_side(count):
 
 CASES = {
     "DLRM v2, 4,096 chips": ("dlrm-v2", {"topology": "v4-pod"}),
+    "8 skewed tables in row shards, 4,096 chips": lookups(
+        "v4-pod", 262_144, count=8, ids_per_sample=16, ids={"zipf": 1.05}, sharding="row"
+    ),
+    "8 million samples of 240 ids, 64 chips": lookups(
+        "v5p-4x4x4", 8 * 10**6, ids_per_sample=240, ids={"zipf": 1.05}
+    ),
+    "80 million samples of 240 ids, 64 chips": lookups(
+        "v5p-4x4x4", 8 * 10**7, ids_per_sample=240, ids={"zipf": 1.05}
+    ),
     "Llama 70B on 8,960 chips, `tensor: 4`": llama("v5p-pod", 8960, fsdp=2240, tensor=4),
     "All-reduce on 8,960 chips, one dead cable": on(
         {"base": "v5p-pod", "faults": [{"link": [0, 1]}]}, REDUCE
