@@ -17,12 +17,7 @@ from podsim.workloads.embedding.ids.given import GivenLookups
 from podsim.workloads.embedding.readers import read_ids
 from podsim.workloads.embedding.readers.arrays import listed_ids
 from podsim.workloads.embedding.readers.columns import PADDING, IdColumn
-from podsim.workloads.embedding.schema import (
-    MAX_TABLES,
-    EmbeddingSpec,
-    IdSource,
-    TableSpec,
-)
+from podsim.workloads.embedding.schema import MAX_TABLES, EmbeddingSpec, IdSource, TableSpec
 from podsim.workloads.embedding.tables import EmbeddingTable
 
 KEPT_IDS = 2**25  # A step with no more ids keeps them, at up to 13 bytes each, for every plan that it counts.

@@ -10,7 +10,7 @@ from podsim.workloads.embedding.tables import ShardedTable
 
 
 class ReplayedLookup(NamedTuple):
-    """ExchangeMatrices are in bytes, by [source, target]."""
+    """Matrices are in bytes, by [source, target]."""
 
     outputs: Floats
     """A vector for each sample if the table is pooled, or else for each id."""

@@ -12,9 +12,9 @@ from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import Count, Model, Number, RelativePath, Whole, Word, plain_word
 from podsim.steps.base import BaseStep, Chips, Name, listed
 
-MAX_ROWS = 10**12
-MAX_BATCH = 2**31 - 1
-MAX_TABLES = 10_000
+MAX_ROWS = 10**12  # Far past any real table, and floats still count its rows exactly.
+MAX_BATCH = 2**31 - 1  # Samples are numbered in 32 bits.
+MAX_TABLES = 10_000  # Five times a large production model's. It stops a mistyped `count` early.
 
 Width = Annotated[Count, Field(le=2**16)]
 Length = Annotated[Whole, Field(le=10**6)]

@@ -16,12 +16,7 @@ from podsim.workloads.embedding.entries import TableEntry, entries_of, load_ids,
 from podsim.workloads.embedding.ids import Lookups
 from podsim.workloads.embedding.planner.choice import best_step
 from podsim.workloads.embedding.planner.plans import TableRequest
-from podsim.workloads.embedding.schema import (
-    MAX_BATCH,
-    DenseSpec,
-    EmbeddingSpec,
-    TableSpec,
-)
+from podsim.workloads.embedding.schema import MAX_BATCH, DenseSpec, EmbeddingSpec, TableSpec
 from podsim.workloads.embedding.tables import OPTIMIZERS, LookupJob, shares
 
 MAX_BYTES = 2**60  # Stored or looked up. Sums of bytes then fit in 64 bits.

@@ -21,6 +21,7 @@ class Optimizer(NamedTuple):
     ops: int
 
 
+# State is in fp32. The operations are estimates, from each rule's formula.
 OPTIMIZERS = {"sgd": Optimizer(0, 2), "adagrad": Optimizer(4, 6), "adam": Optimizer(8, 12)}
 
 

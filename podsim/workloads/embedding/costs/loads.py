@@ -10,7 +10,7 @@ from podsim.workloads.embedding.ids import IdCounts, TableCounts
 from podsim.workloads.embedding.tables import LookupJob, ShardedTable
 
 PASS_OPS = 8  # An estimate: lane operations for an id in one pass of a radix sort.
-SORT_OPS = 4 * PASS_OPS
+SORT_OPS = 4 * PASS_OPS  # A pass for each byte of an id.
 
 
 class SenderLoads(NamedTuple):
@@ -54,12 +54,9 @@ class LookupLoads(NamedTuple):
 
     @classmethod
     def none(cls, chips: int, cores: int) -> Self:
-        sending = PhaseDemand.none(1, chips), PhaseDemand.none(1, chips), np.zeros(chips, np.int64)
-        owning = (
-            PhaseDemand.none(cores, chips),
-            PhaseDemand.none(cores, chips),
-            np.zeros((cores, chips), np.int64),
-        )
+        idle = PhaseDemand.none
+        sending = idle(1, chips), idle(1, chips), np.zeros(chips, np.int64)
+        owning = idle(cores, chips), idle(cores, chips), np.zeros((cores, chips), np.int64)
         return cls(
             SenderLoads(*sending, *np.zeros((2, chips))),
             OwnerLoads(*owning, *np.zeros((2, chips)), *np.zeros((4, chips), np.int64)),

@@ -30,10 +30,8 @@ class GivenLookups:
 
     def __init__(self, ids: Ids, rows: int, samples: Ints, cores: int) -> None:
         self.values, self.rows, self.cores, self.total = ids.values, rows, cores, len(ids.values)
-        self.sample_starts, self.first_samples = (
-            starts_of(ids.lengths),
-            starts_of(shares(samples, cores).ravel()),
-        )
+        self.sample_starts = starts_of(ids.lengths)
+        self.first_samples = starts_of(shares(samples, cores).ravel())
         self.core_starts = self.sample_starts[self.first_samples]
         self.chip_starts = self.core_starts[::cores]
         if (most := np.diff(self.chip_starts).max()) > MOST_ON_A_CHIP:

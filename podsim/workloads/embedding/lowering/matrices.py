@@ -14,7 +14,7 @@ from podsim.workloads.embedding.tables import LookupJob, ShardedTable
 
 ALWAYS_DENSE = 1024  # Chips. A matrix then takes 4 MiB, and SciPy is slow to import.
 DENSE_FROM = 1 / 8  # Entries for each pair of chips. Sorting more of them takes more memory than a matrix.
-MAX_ENTRIES = 2**28
+MAX_ENTRIES = 2**28  # Every pair of 16,384 chips, whose three matrices take 3 GiB.
 STRIP = 64  # Rows that are transposed at a time, so that they stay in the processor's cache.
 
 
@@ -48,10 +48,8 @@ class MatrixBuilder:
         table, widths = sharded.table, sharded.widths[0]
         if sharded.sharding == "column":  # Every shard gets every id.
             shards, senders = np.tile(np.arange(sharded.copies), len(senders)), senders.repeat(sharded.copies)
-            counts, widths = (
-                IdCounts(*(each.repeat(sharded.copies) for each in counts)),
-                sharded.widths[shards],
-            )
+            counts = IdCounts(*(each.repeat(sharded.copies) for each in counts))
+            widths = sharded.widths[shards]
         asked, answered = messages(sharded, self.job.dedup, counts)
         owners, sizes = sharded.owners.take(shards), widths * table.item_bytes
         if self.job.dedup and not sharded.owner_pools:

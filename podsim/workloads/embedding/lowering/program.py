@@ -16,19 +16,8 @@ from podsim.workloads.embedding.lowering import summary
 from podsim.workloads.embedding.lowering.matrices import ExchangeMatrices, MatrixBuilder, transposed
 from podsim.workloads.embedding.tables import ShardedTable
 
-ORDER = (
-    "dedup",
-    "bucket",
-    "ids",
-    "gather",
-    "vectors",
-    "combine",
-    "spread",
-    "gradients",
-    "scatter",
-    "all-reduce",
-    "update",
-)
+FORWARD = ("dedup", "bucket", "ids", "gather", "vectors", "combine")
+BACKWARD = ("spread", "gradients", "scatter", "all-reduce", "update")
 
 
 class CountedPlan(NamedTuple):
@@ -91,13 +80,13 @@ class PlannedStep:
         if size := model.all_reduced_bytes(self.plan.loads):
             name = f"{model.name} all-reduce"
             operations["all-reduce"] = context.collective("all_reduce", size, context.group(), name)
-        return {phase: operations[phase] for phase in ORDER if phase in operations}
+        return {phase: operations[phase] for phase in FORWARD + BACKWARD if phase in operations}
 
     def program(self) -> Program:
         def run(*phases: str) -> Program:
             return tuple(self.operations[phase] for phase in phases if phase in self.operations)
 
-        forward, layers = run("dedup", "bucket", "ids", "gather", "vectors", "combine"), self.model.layers
+        forward, layers = run(*FORWARD), self.model.layers
         # A replica's gradients are at hand, so their all-reduce need not wait for the exchange.
         backward = run("spread") + together(run("gradients", "scatter"), run("all-reduce", "update"))
         if self.model.dense and self.model.dense.pipelined:

@@ -25,7 +25,7 @@ BUDGET = 4e6
 SHORTLIST = 5  # How many plans get a trial, beside the best that has one sharding for all the tables.
 # Measured costs, in simulated messages: of counting an id, routing a message, and running a chip's program.
 ID_COST, ROUTE_COST, CHIP_COST = 1 / 20, 1 / 8, 1000
-BOUND_COST = 1 / 4  # Of a simulation.
+BOUND_COST = 1 / 4  # Of a simulation, since a bound needs the same routes and no more.
 
 
 def best_step(model: StepModel, requests: Sequence[TableRequest]) -> Section:

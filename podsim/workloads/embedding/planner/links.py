@@ -41,10 +41,8 @@ class LinkCosts:
         counts = np.arange(len(ordered) + 1)
         busiest = np.vstack([np.zeros(2), np.cumsum(loads, axis=0, out=loads).max(axis=2, initial=0)])
         if len(ordered) < chips:
-            counts, busiest = (
-                np.append(counts, chips),
-                np.vstack([busiest, np.maximum(busiest[-1], self._even())]),
-            )
+            counts = np.append(counts, chips)
+            busiest = np.vstack([busiest, np.maximum(busiest[-1], self._even())])
         self.inward, self.outward = (
             np.diff(np.interp(np.arange(chips + 1), counts, each)) for each in busiest.T
         )

@@ -17,7 +17,7 @@ from podsim.inputs.units import show_size
 from podsim.workloads.embedding.ids import Ids
 from podsim.workloads.embedding.readers.columns import IdColumn, whole_numbers
 
-MAX_BYTES = 4 * 2**30
+MAX_FILE_BYTES = 4 * 2**30  # Unpacked. An archive is loaded whole, and a small one can unpack to any size.
 _UNFOLDED = IdColumn("the table")
 _DAMAGED = (
     *(ValueError, EOFError, SyntaxError, OverflowError, TokenError, MemoryError),
@@ -79,8 +79,8 @@ def _arrays(path: Path) -> dict[str, Any]:
 
 
 def _check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"{path} holds {show_size(size)}; the limit is {show_size(MAX_BYTES)}")
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path} holds {show_size(size)}; the limit is {show_size(MAX_FILE_BYTES)}")
 
 
 def _parts_by_table(arrays: Mapping[str, Any], names: Sequence[str], path: Path) -> dict[str, dict[str, Any]]:

@@ -15,8 +15,8 @@ from podsim.inputs.errors import InputError
 from podsim.workloads.embedding.ids import Ids
 from podsim.workloads.embedding.readers.columns import CellError, IdColumn, joined, whole_numbers
 
-MAX_UNBATCHED_ROWS = 2**23
-_CHUNK_ROWS = 2**16
+MAX_UNBATCHED_ROWS = 2**23  # A longer log is surely many batches, and would be read whole.
+_CHUNK_ROWS = 2**16  # Enough to hide the cost of a call, and little is decoded past the batch.
 _BUFFER_BYTES = 2**20  # Without a buffer, a whole row group is read at once, however large.
 
 
