@@ -9,10 +9,9 @@ from contextlib import suppress
 from itertools import combinations, product
 
 import numpy as np
+from measure import print_header, print_row
 
 import podsim
-from podsim.cli.output import print_tables
-from podsim.results.tables import Column, table
 
 SMALL_PODS = [
     "v4-2x1x1",
@@ -89,13 +88,10 @@ def seconds(pod: str | dict, step: dict) -> float:
     return np.inf
 
 
-def compared(kind: str, seed: int) -> dict:
-    pod, step, plans = {"small": small, "large": large}[kind](np.random.default_rng(seed))
-    auto, best = seconds(pod, step), min(seconds(pod, step | {"tables": plan}) for plan in plans)
-    return {"seed": seed, "pod": str(pod), "auto_s": auto, "best_s": best, "ratio": auto / best}
-
-
 if __name__ == "__main__":
-    rows = [compared(sys.argv[1], seed) for seed in range(*map(int, sys.argv[2:4]))]
-    columns = ["seed", "pod", "auto_s", "best_s", Column("ratio", write="{:.3f}".format)]
-    print_tables(table("`auto` against the best of the other plans", rows, columns))
+    models = {"small": small, "large": large}[sys.argv[1]]
+    print_header("Seed", "Pod", "`auto`", "The best other plan", "Ratio")
+    for seed in range(*map(int, sys.argv[2:4])):
+        pod, step, plans = models(np.random.default_rng(seed))
+        auto, best = seconds(pod, step), min(seconds(pod, step | {"tables": plan}) for plan in plans)
+        print_row(seed, pod, f"{auto:.4g} s", f"{best:.4g} s", f"{auto / best:.3f}")

@@ -23,7 +23,7 @@ def rows_of(path: str) -> list[list[str]]:
 
 
 def as_table(row: dict[str, str]) -> dict:
-    """A table that gives several pooled vectors for a sample becomes as many, which share its rows and ids."""
+    """A table with several pooled vectors for a sample becomes as many, which share its rows and ids."""
     pooled, sharding = row["Output"] == "pooled", SHARDINGS[row["Sharding"]]
     count = max(1, round(float(row["Sum Num Poolings"]))) if pooled else 1
     return {
