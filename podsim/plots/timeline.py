@@ -25,6 +25,7 @@ MOST_CHIPS = 64
 _MOST_BARS = 250
 _MOST_LANES = 3
 _BINS = 60
+_SMALLEST_NAME = 4  # Points.
 _EXPOSED = "exposed"
 
 
@@ -66,53 +67,56 @@ def plot_timeline(
     places = np.array([row.place for row in rows], int)
     tops = np.arange(len(rows)) + 0.6 * places
     figure, ax = style.axes(ax, (9.5, 1.6 + 0.21 * tops.max(initial=4)))
-    per_second = style.time_span(ax, np.array(span))[1] / (span[1] or 1)
+    on_axis = style.time_span(ax, *span)
     details = [f"{len(ranks)} of {result.topology.chips:,} chips"] * (len(ranks) < result.topology.chips)
     details += ["height is the share of time; a narrower window shows each operation"] * crowded
     style.title(ax, f"{result.topology}: timeline", "; ".join(details))
     if not (rows and result.time):
         return style.nothing(ax, "nothing ran")
 
+    ax.set_ylim(tops[-1] + 1.2, -0.3)
     draw, names = _draw_shares if crowded else _draw_bars, style.labels(result.link_use.titles)
     for top, row in zip(tops, rows, strict=True):
         ax.axhspan(top, top + 0.9, color=style.ink(style.FAINTEST), linewidth=0, zorder=0)
-        draw(ax, row.times * per_second, top, row.unit)
+        draw(ax, on_axis(row.times), top, row.unit)
         if row.unit == LINKS:
-            draw(ax, _outside(row.times, row.computing) * per_second, top, _EXPOSED)
+            draw(ax, on_axis(_outside(row.times, row.computing)), top, _EXPOSED)
         if not crowded:
-            _name(
-                ax, row.times * per_second, [names[each] for each in row.records], top, _LANES[row.unit].ink
-            )
+            _name(ax, on_axis(row.times), [names[each] for each in row.records], top, _LANES[row.unit].ink)
 
     ax.set_yticks(np.bincount(places, tops + 0.45) / np.bincount(places), [f"chip {rank}" for rank in ranks])
-    ax.set_ylim(tops[-1] + 1.2, -0.3)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     units = list(dict.fromkeys(row.unit for row in rows))
     keys = [_LANES[unit] for unit in units + [_EXPOSED] * (LINKS in units)]
-    ax.legend(handles=[Patch(color=key.colour, label=key.label) for key in keys], **style.BESIDE)
+    style.legend(ax, [Patch(color=key.colour, label=key.label) for key in keys], "beside or below")
     return figure
 
 
 def _rows(result: Outcome, ranks: Sequence[int], span: tuple[float, float]) -> tuple[list[_Row], bool]:
     """The lanes, and whether they are too crowded for bars. If not, overlapping transfers get a few each."""
     unit_of = np.array([record.unit for record in result.history.records], str)
-    ran, places, *ticks = result.activity.intervals(lambda record: record.unit != SECTION, np.array(ranks))
-    times = np.clip(np.column_stack(ticks) / TICKS, *span)
-    order = np.lexsort([-times[:, 1], times[:, 0]])
-    order = order[times[order, 1] > times[order, 0]]
-    crowded = bool(np.bincount(places[order], minlength=1).max() > _MOST_BARS)
+    chips = [_operations_on(result, rank, span) for rank in ranks]
+    crowded = any(len(ran) > _MOST_BARS for ran, _ in chips)
     rows = []
-    for place in range(len(ranks)):
-        own = order[places[order] == place]
-        units = unit_of[ran[own]]
+    for place, (ran, times) in enumerate(chips):
+        computing = times[(unit_of != LINKS)[ran]]
         for unit in (unit for unit in _LANES if unit in unit_of):
-            runs = own[units == unit]
+            runs = np.flatnonzero((unit_of == unit)[ran])
             lanes = np.zeros(len(runs)) if crowded else np.minimum(assign_lanes(times[runs]), _MOST_LANES - 1)
             for lane in np.union1d(lanes, [0]):
                 chosen = runs[lanes == lane]
-                rows.append(_Row(place, unit, times[chosen], ran[chosen], times[own[units != LINKS]]))
+                rows.append(_Row(place, unit, times[chosen], ran[chosen], computing))
     return rows, crowded
+
+
+def _operations_on(result: Outcome, rank: int, span: tuple[float, float]) -> tuple[Ints, Floats]:
+    """The record of each that a chip ran within `span`, and its start and end. The earliest is first."""
+    ran, _, *ticks = result.activity.intervals(lambda record: record.unit != SECTION, np.array([rank]))
+    times = np.clip(np.column_stack(ticks) / TICKS, *span)
+    inside = np.flatnonzero(times[:, 1] > times[:, 0])
+    order = inside[np.lexsort([-times[inside, 1], times[inside, 0]])]
+    return ran[order], times[order]
 
 
 def _union(times: Floats) -> Floats:
@@ -157,11 +161,16 @@ def _draw_shares(ax: Axes, times: Floats, top: float, lane: str) -> None:
 def _name(ax: Axes, times: Floats, names: list[str], top: float, ink: str) -> None:
     """Name each operation that has the room, longest first."""
     low, high = ax.get_xlim()
-    letter = (high - low) * 4.8 / (0.92 * 72 * ax.bbox.width / ax.figure.dpi)
+    width, height = 72 * style.inches([ax])
+    # A subtitle and a legend may yet take some lines of the height.
+    size = min(0.75 * style.points(), 0.9 * (height - 7 * style.points()) / abs(np.diff(ax.get_ylim())[0]))
+    if size < _SMALLEST_NAME:
+        return
+    letter = (high - low) * 0.7 * size / width
     taken: list[tuple[float, float]] = []
     for index in np.argsort(times[:, 0] - times[:, 1], kind="stable"):
         (start, end), name = times[index], names[index]
         middle, half = (start + end) / 2, letter * (len(name) + 1) / 2
         if 2 * half <= end - start and all(abs(middle - other) > half + reach for other, reach in taken):
             taken.append((middle, half))
-            ax.text(middle, top + 0.45, name, color=ink, size=7.5, ha="center", va="center_baseline")
+            ax.text(middle, top + 0.45, name, color=ink, size=size, ha="center", va="center_baseline")
