@@ -31,6 +31,7 @@ def test_auto_is_as_fast_as_any_named_algorithm(seed):
     kind, size = str(random.choice(KINDS)), int(10 ** random.uniform(2, 8.5))
     group = {"chips": random.permutation(12)[:9].tolist()} if random.random() < 0.3 else {}
     named = [name for name, algorithm in ALGORITHMS.items() if kind in algorithm.kinds]
+    named = [name for name in named if name != "spanning_trees"]  # Those are for `best` alone.
     best = min(time_of(spec, kind, size, name, **group) for name in named)
     assert time_of(spec, kind, size, **group) <= 1.03 * best
 
@@ -97,7 +98,7 @@ def test_a_snake_finds_a_ring_of_single_hops_among_shuffled_ranks(name):
 def test_the_tiers_of_a_bare_graph_are_found():
     for graph, tiers in (shuffled("fat-tree-54"), (6, 3, 3)), (servers(3, 8), (3, 8)):
         network = podsim.make_topology(graph)
-        layout = Group(network, np.arange(network.chips)[None]).seating.layout
+        layout = Group(network, np.arange(network.chips)[None]).geometry.layout
         assert layout.shape == (1, *tiers)
         nearest = layout.reshape(-1, tiers[-1])
         assert (network.hops(nearest[:, :1].repeat(tiers[-1] - 1), nearest[:, 1:].ravel()) == 2).all()
