@@ -1,5 +1,9 @@
-"""Drawn counts against drawing every id: the means over many seeds, for each kind of table."""
+"""Drawn counts against drawing every id: the means over many seeds, for each kind of table.
 
+An argument sets the number of seeds.
+"""
+
+import sys
 from itertools import product
 from unittest.mock import patch
 
@@ -10,7 +14,7 @@ from podsim.cli.output import print_tables
 from podsim.results.tables import Column, table
 from podsim.workloads.embedding.ids.generated import GeneratedLookups
 
-SEEDS = range(12)
+SEEDS = range(int(sys.argv[1]) if sys.argv[1:] else 12)
 SKEWS = [
     "uniform",
     {"zipf": 0.7},

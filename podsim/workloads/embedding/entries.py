@@ -10,7 +10,7 @@ from podsim.arrays import Ints
 from podsim.chip import number_format
 from podsim.inputs.errors import InputError, Key, at, suggest
 from podsim.inputs.schema import plain_word
-from podsim.workloads.embedding.ids import Ids, Lookups
+from podsim.workloads.embedding.ids.counts import Ids, Lookups
 from podsim.workloads.embedding.ids.distributions import BagSizes, Popularity
 from podsim.workloads.embedding.ids.generated import GeneratedLookups
 from podsim.workloads.embedding.ids.given import GivenLookups

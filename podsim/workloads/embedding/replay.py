@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podsim.arrays import Floats, Ints
-from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.ids.counts import Ids
 from podsim.workloads.embedding.tables import ShardedTable
 
 

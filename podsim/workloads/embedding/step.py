@@ -13,7 +13,7 @@ from podsim.workloads.embedding.costs.dense import DenseModel, Dot
 from podsim.workloads.embedding.costs.hardware import LookupUnit, LookupUnits, units_of
 from podsim.workloads.embedding.costs.model import StepModel
 from podsim.workloads.embedding.entries import TableEntry, entries_of, load_ids, lookups_of
-from podsim.workloads.embedding.ids import Lookups
+from podsim.workloads.embedding.ids.counts import Lookups
 from podsim.workloads.embedding.planner.choice import best_step
 from podsim.workloads.embedding.planner.plans import TableRequest
 from podsim.workloads.embedding.schema import MAX_BATCH, DenseSpec, EmbeddingSpec, TableSpec

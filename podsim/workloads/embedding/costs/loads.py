@@ -6,7 +6,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.workloads.embedding.costs.hardware import LookupUnits, PhaseDemand
-from podsim.workloads.embedding.ids import IdCounts, TableCounts
+from podsim.workloads.embedding.ids.counts import IdCounts, TableCounts
 from podsim.workloads.embedding.tables import LookupJob, ShardedTable
 
 PASS_OPS = 8  # An estimate: lane operations for an id in one pass of a radix sort.

@@ -8,7 +8,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.compiled import kernel
-from podsim.workloads.embedding.ids import id_type
+from podsim.workloads.embedding.ids.counts import id_type
 from podsim.workloads.embedding.tables import RowSplit
 
 _EXACT_RANKS = 4096  # Past this, a Zipf weight and the area that stands for it agree to a part in a million.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podsim.arrays import Floats, Ints
-from podsim.workloads.embedding.ids import IdCounts, OnPairs, TableCounts
+from podsim.workloads.embedding.ids.counts import IdCounts, OnPairs, TableCounts
 from podsim.workloads.embedding.ids.distributions import BagSizes, Popularity
 from podsim.workloads.embedding.tables import RowSplit, shares
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.workloads.embedding.ids import IdCounts, Ids, OnPairs, TableCounts
+from podsim.workloads.embedding.ids.counts import IdCounts, Ids, OnPairs, TableCounts
 from podsim.workloads.embedding.ids.distributions import BagSizes, Popularity
 from podsim.workloads.embedding.ids.drawing import draw_counts
 from podsim.workloads.embedding.ids.given import GivenLookups

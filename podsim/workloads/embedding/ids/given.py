@@ -8,7 +8,7 @@ import numpy as np
 from podsim.arrays import NONE, Ints, starts_of
 from podsim.compiled import Table, kernel, record
 from podsim.inputs.errors import InputError
-from podsim.workloads.embedding.ids import CHUNK, IdCounts, Ids, OnPairs, TableCounts, id_type
+from podsim.workloads.embedding.ids.counts import CHUNK, IdCounts, Ids, OnPairs, TableCounts, id_type
 from podsim.workloads.embedding.tables import RowSplit, shares
 
 CACHED = 2**16  # Ids that are tallied at a time, so that they stay in the processor's cache.

@@ -9,7 +9,7 @@ from podsim.compiled import kernel
 from podsim.inputs.errors import InputError
 from podsim.program import Matrix
 from podsim.workloads.embedding.costs.loads import messages
-from podsim.workloads.embedding.ids import IdCounts
+from podsim.workloads.embedding.ids.counts import IdCounts
 from podsim.workloads.embedding.tables import LookupJob, ShardedTable
 
 ALWAYS_DENSE = 1024  # Chips. A matrix then takes 4 MiB, and SciPy is slow to import.

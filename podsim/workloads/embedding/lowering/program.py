@@ -11,7 +11,7 @@ from podsim.inputs.units import counted
 from podsim.program import Matrix, Program, Section, Transfer, Work, together
 from podsim.workloads.embedding.costs.loads import LookupLoads
 from podsim.workloads.embedding.costs.model import PhaseLimit, StepModel
-from podsim.workloads.embedding.ids import Lookups
+from podsim.workloads.embedding.ids.counts import Lookups
 from podsim.workloads.embedding.lowering import summary
 from podsim.workloads.embedding.lowering.matrices import ExchangeMatrices, MatrixBuilder, transposed
 from podsim.workloads.embedding.tables import ShardedTable

@@ -8,7 +8,7 @@ from podsim.arrays import Floats, Ints
 from podsim.network.ranks import show_ranks
 from podsim.workloads.embedding.costs.loads import LookupLoads
 from podsim.workloads.embedding.costs.model import PhaseLimit
-from podsim.workloads.embedding.ids import TableCounts
+from podsim.workloads.embedding.ids.counts import TableCounts
 from podsim.workloads.embedding.lowering.matrices import ExchangeMatrices
 from podsim.workloads.embedding.tables import LookupJob, ShardedTable
 

@@ -23,6 +23,7 @@ from podsim.workloads.embedding.tables import SHARDINGS, ShardedTable
 BUDGET = 4e6
 """What trials may cost, in simulated messages. Each takes about a microsecond."""
 SHORTLIST = 5  # How many plans get a trial, beside the best that has one sharding for all the tables.
+MOVED = ", moved"
 # Measured costs, in simulated messages: of counting an id, routing a message, and running a chip's program.
 ID_COST, ROUTE_COST, CHIP_COST = 1 / 20, 1 / 8, 1000
 BOUND_COST = 1 / 4  # Of a simulation, since a bound needs the same routes and no more.
@@ -123,7 +124,9 @@ def _trials(tables: TableSet) -> list[PlanTrial]:
     """Each single sharding and the best proposals, by their estimates. Each fits, and no two are the same."""
     named = {sharding: DraftPlan.of(tables, tables.plain_cuts(sharding)) for sharding in SHARDINGS}
     mixes = {f"mix {place}": draft for place, draft in enumerate(proposals(tables)[:SHORTLIST], 1)}
-    drafts = [*named.items(), *mixes.items()]
+    # Estimates hardly tell the middle of a mesh from its edge, so each mix is also tried on other chips.
+    moved = {name + MOVED: draft.fewest_shards_first() for name, draft in mixes.items()}
+    drafts = [*named.items(), *mixes.items(), *moved.items()]
     _check_fullest(tables.model, min(drafts, key=lambda each: each[1].overflow)[1].sharded())
     trials: dict[Hashable, PlanTrial] = {}
     for trial in (PlanTrial(name, draft) for name, draft in drafts if not draft.overflow):
@@ -137,7 +140,9 @@ def _shortlist(trials: list[PlanTrial], requests: Sequence[TableRequest]) -> lis
     has_given_ids = any(isinstance(request.lookups, GivenLookups) for request in requests)
     singles = [trial for trial in trials if trial.name in SHARDINGS]
     in_order = [trial for trial in singles if has_given_ids and trial.name in ("row", "row_block")]
-    return list(dict.fromkeys([*trials[:SHORTLIST], *singles[:1], *in_order]))
+    best = [trial for trial in trials if not trial.name.endswith(MOVED)][:SHORTLIST]
+    moved = [trial for trial in trials if trial.name.endswith(MOVED)]
+    return list(dict.fromkeys([*best, *singles[:1], *in_order, *moved]))
 
 
 def _check_total(model: StepModel, requests: Sequence[TableRequest]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.workloads.embedding.costs.loads import LookupLoads
 from podsim.workloads.embedding.costs.model import StepModel
-from podsim.workloads.embedding.ids import Lookups
+from podsim.workloads.embedding.ids.counts import Lookups
 from podsim.workloads.embedding.planner.estimates import BUSY, STORED, Footprint, StepEstimator
 from podsim.workloads.embedding.tables import EmbeddingTable, PoolAt, ShardedTable, Sharding
 
@@ -117,6 +117,15 @@ class DraftPlan:
 
     def sharded(self) -> list[ShardedTable]:
         return [self.tables.sharded(number, *self.placed[number]) for number in range(len(self.placed))]
+
+    def fewest_shards_first(self) -> Self:
+        """The same cuts, with the best connected chips going to the tables that have the fewest shards."""
+        plan = type(self)(self.tables, {}, Footprint(*map(np.zeros_like, self.total)))
+        for number, cut in sorted(
+            enumerate(self.cuts), key=lambda each: (not each[1].is_pinned, each[1].shards)
+        ):
+            plan = plan.recut({number: cut})
+        return plan
 
     def recut(self, cuts: Mapping[int, TableCut], first: int = BUSY) -> Self:
         """A copy with some tables cut and placed anew. Those with most of the footprint `first` go first."""

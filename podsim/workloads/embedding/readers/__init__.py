@@ -5,7 +5,7 @@ from pathlib import Path
 
 from podsim.inputs import parquet
 from podsim.inputs.errors import InputError
-from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.ids.counts import Ids
 from podsim.workloads.embedding.readers.arrays import read_arrays, read_json
 from podsim.workloads.embedding.readers.columns import IdColumn
 from podsim.workloads.embedding.readers.text_logs import read_text_log

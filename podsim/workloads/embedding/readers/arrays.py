@@ -14,7 +14,7 @@ from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.files import reading
 from podsim.inputs.schema import plain_word
 from podsim.inputs.units import show_size
-from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.ids.counts import Ids
 from podsim.workloads.embedding.readers.columns import IdColumn, whole_numbers
 
 MAX_FILE_BYTES = 4 * 2**30  # Unpacked. An archive is loaded whole, and a small one can unpack to any size.

@@ -13,7 +13,7 @@ from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.numerals import Numerals, is_number
 from podsim.inputs.schema import plain_word
-from podsim.workloads.embedding.ids import CHUNK, Ids, id_type
+from podsim.workloads.embedding.ids.counts import CHUNK, Ids, id_type
 
 PADDING = -1
 HEXADECIMAL = re.compile("(0[xX])?[0-9a-fA-F]{1,64}")

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from podsim.inputs import parquet
 from podsim.inputs.errors import InputError
-from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.ids.counts import Ids
 from podsim.workloads.embedding.readers.columns import CellError, IdColumn, joined, whole_numbers
 
 MAX_UNBATCHED_ROWS = 2**23  # A longer log is surely many batches, and would be read whole.

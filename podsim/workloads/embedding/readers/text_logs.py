@@ -10,7 +10,7 @@ from podsim.inputs.errors import InputError, brief
 from podsim.inputs.labels import counts_up
 from podsim.inputs.numerals import is_number
 from podsim.inputs.tables import MAX_BYTES, SAMPLE_ROWS, Row, Table, open_table
-from podsim.workloads.embedding.ids import Ids
+from podsim.workloads.embedding.ids.counts import Ids
 from podsim.workloads.embedding.readers.columns import HEXADECIMAL, CellError, IdColumn, heading_word, joined
 
 _CHUNK_ROWS = 512  # Few enough that their cells stay in the processor's cache.
