@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from measure import best_of, peak_memory, print_header, print_row
 
 import podsim
-from podsim.network.balanced import solved
+from podsim.network.routing.balanced import solved
 
 REDUCE = {"all_reduce": {"size": "1 GiB"}}
 MATMUL = {"matmul": {"m": 1024, "k": 1024, "n": 1024}}

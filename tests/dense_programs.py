@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import podsim
-from podsim.network.faults import all_cables
+from podsim.network.faults.cables import all_cables
 
 PODS = [
     {"shape": "4x4x4"},

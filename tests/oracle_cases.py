@@ -7,7 +7,7 @@ from oracle import Oracle
 
 import podsim
 from podsim.collectives import Schedule, Stage, register
-from podsim.network.faults import all_cables
+from podsim.network.faults.cables import all_cables
 
 SMALL = [(6,), (7,), (3, 4), (4, 4), (2, 3, 3)]
 

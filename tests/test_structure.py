@@ -35,7 +35,7 @@ def test_editing_a_helper_compiles_its_kernels_again(tmp_path):
         return int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment))
 
     assert total() == 21
-    helper = tmp_path / "podsim/network/dimension_order.py"
+    helper = tmp_path / "podsim/network/routing/dimension_order.py"
     helper.write_text(
         helper.read_text().replace("return size if count == 1", "return 2 * size if count == 1")
     )

@@ -61,9 +61,9 @@ def hops(*topologies: str, settings: Settings = (), json: JsonFlag = False) -> N
 
 def _measure(topology: Topology) -> dict[str, Any]:
     from podsim.network import Torus
-    from podsim.network.faults import cable_faults
-    from podsim.network.metrics import hop_metrics, variants
-    from podsim.network.torus import show_shape
+    from podsim.network.faults.cables import cable_faults
+    from podsim.network.metrics.hops import hop_metrics, variants
+    from podsim.network.topologies.torus import show_shape
 
     if topology.timed_faults:
         raise InputError("hops are counted on a pod that does not change; remove its timed faults", "faults")

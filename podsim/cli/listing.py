@@ -10,7 +10,7 @@ def listing(*, json: JsonFlag = False) -> None:
     """List the bundled scenarios, topologies and chips, and the parts that scenarios can name."""
     from podsim.api import make_topology
     from podsim.chip import PRESETS
-    from podsim.collectives.algorithms import ALGORITHMS, CHOOSERS
+    from podsim.collectives.catalogue import ALGORITHMS, CHOOSERS
     from podsim.fabric import LINK_MODELS
     from podsim.inputs.document import Document
     from podsim.inputs.files import bundled

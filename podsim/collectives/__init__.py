@@ -1,7 +1,7 @@
 """Turns a collective on a group of chips into a schedule, checks schedules, and hands them to the fabric."""
 
-from podsim.collectives.algorithms import ALGORITHMS, register
-from podsim.collectives.group import Axis, Group
+from podsim.collectives.catalogue import ALGORITHMS, register
+from podsim.collectives.groups.group import Axis, Group
 from podsim.collectives.proof import check
 from podsim.collectives.replay import ScheduleError, replay
 from podsim.collectives.schedule import AnyKind, Kind, Part, Schedule, Stage

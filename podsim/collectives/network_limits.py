@@ -22,7 +22,7 @@ class NetworkLimits:
     def of(self, transfer: GroupTransfer) -> float:
         """In seconds."""
         # Numba is slow to import, and a run that only computes has no need of it.
-        from podsim.collectives.exchange import AllToAll
+        from podsim.collectives.patterns.exchange import AllToAll
         from podsim.cost import best_possible
 
         topology = self.topology

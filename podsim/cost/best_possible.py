@@ -13,7 +13,7 @@ import numpy as np
 from podsim.arrays import Floats, Ints
 from podsim.compiled import kernel
 from podsim.network import Messages, Topology
-from podsim.network.partitions import Partition, partitions
+from podsim.network.metrics.partitions import Partition, partitions
 
 
 class Limit(NamedTuple):

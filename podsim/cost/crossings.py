@@ -10,7 +10,7 @@ from podsim.clock import TICKS
 from podsim.cost.overheads import congestion, crosses_slices
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
+from podsim.network.traffic.demand import Traffic
 from podsim.network.wiring import NETWORK
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from podsim.arrays import Floats, Ints
 from podsim.compiled import kernel
 from podsim.network import Loads, Messages, Routes, Topology
-from podsim.network.dimension_order import part_of
-from podsim.network.routing import Summing
+from podsim.network.routing.dimension_order import part_of
+from podsim.network.routing.routes import Summing
 
 
 def link_loads(topology: Topology, batches: Iterable[Messages], are_many: bool = False) -> Loads:

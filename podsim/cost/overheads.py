@@ -9,7 +9,7 @@ from podsim.arrays import Bools, Ints
 from podsim.chip import Chip
 from podsim.chip.operations import resident_bytes
 from podsim.network import Topology
-from podsim.network.slices import is_small
+from podsim.network.topologies.slices import is_small
 
 
 class Overhead(NamedTuple):

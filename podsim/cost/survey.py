@@ -7,9 +7,9 @@ from podsim.clock import TICKS, check_span
 from podsim.compiled import Table, kernel, vectorised
 from podsim.cost.bounds import Demand
 from podsim.network import Routes
-from podsim.network.routing import Adapting
+from podsim.network.routing.routes import Adapting
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Connections, Hubs, Pieces, Traffic
+from podsim.network.traffic.demand import Connections, Hubs, Pieces, Traffic
 
 # These keep a lower bound below the truth in spite of the rounding of 64-bit and 32-bit floats.
 SLACK, SINGLE_SLACK = 1 - 1e-14, 1 - 1e-6

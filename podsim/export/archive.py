@@ -33,9 +33,9 @@ from podsim.inputs.files import reading
 from podsim.inputs.schema import Model
 from podsim.inputs.units import show_size
 from podsim.network import Link, Loads, Topology, Torus
-from podsim.network.graph import Edges, GraphNetwork
-from podsim.network.placement import Placement
-from podsim.network.timed_fault import TimedFault
+from podsim.network.faults.timed import TimedFault
+from podsim.network.placement.placing import Placement
+from podsim.network.topologies.graph import Edges, GraphNetwork
 from podsim.simulation.history import Arrays, Copied, History, HoldTable, JobRun, Lazy, Record, Sent, Span
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from podsim.inputs.registry import Registry, subclass_of
 from podsim.inputs.schema import Model
 from podsim.network import Loads
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Hubs, Traffic
+from podsim.network.traffic.demand import Hubs, Traffic
 
 
 class Fabric(Protocol):

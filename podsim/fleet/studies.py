@@ -13,7 +13,7 @@ from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.schema import plain_word
 from podsim.inputs.units import show_time
-from podsim.network.torus import as_torus
+from podsim.network.topologies.torus import as_torus
 
 if TYPE_CHECKING:
     from podsim.result import Result

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator
 
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import Count
-from podsim.network.torus import AXES
+from podsim.network.topologies.torus import AXES
 
 SHAPE_PATTERN = r"\d{1,9}(?:\s*[x×*]\s*\d{1,9})*"
 

@@ -15,8 +15,8 @@ import numpy as np
 from podsim.arrays import Floats, Ints
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError, brief, suggest
-from podsim.network.routing import ROUTERS, Router, Routes
-from podsim.network.timed_fault import TimedFault
+from podsim.network.faults.timed import TimedFault
+from podsim.network.routing.routes import ROUTERS, Router, Routes
 from podsim.network.wiring import Link, Wiring
 
 if TYPE_CHECKING:

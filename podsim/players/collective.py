@@ -16,8 +16,8 @@ from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_size
 from podsim.network import Topology
-from podsim.network.placement import Placement
-from podsim.network.torus import as_torus
+from podsim.network.placement.placing import Placement
+from podsim.network.topologies.torus import as_torus
 from podsim.players.player import Player, show_number
 from podsim.players.scene import pod_scene
 from podsim.scenario.topology import TopologySpec

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from podsim.arrays import Ints
 from podsim.network import Topology
-from podsim.network.detours import hops_from
+from podsim.network.routing.detours import hops_from
 
 Points = NDArray[np.float64]
 

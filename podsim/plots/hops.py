@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from podsim.network import Topology
-from podsim.network.metrics import hop_metrics, hops_from_chip
-from podsim.network.torus import show_shape
+from podsim.network.metrics.hops import hop_metrics, hops_from_chip
+from podsim.network.topologies.torus import show_shape
 from podsim.plots import style
 from podsim.plots.pod import PodDrawing
 from podsim.plots.side_by_side import panels

@@ -10,8 +10,8 @@ from podsim.arrays import Ints
 from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.plots.links import draw_links
+from podsim.results.explain.senders import Senders
 from podsim.results.phrases import percent
-from podsim.results.senders import Senders
 
 _COLOURS = (style.VERMILION, style.BLUE, style.ORANGE, style.PURPLE, style.SKY)
 

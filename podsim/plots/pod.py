@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from podsim.arrays import Bools
 from podsim.clock import TICKS
 from podsim.network import Topology, Torus
-from podsim.network.fault_times import FaultTimes
-from podsim.network.timed_fault import TimedFault
+from podsim.network.faults.states import FaultTimes
+from podsim.network.faults.timed import TimedFault
 from podsim.plots import style
 from podsim.plots.layout import DIAGONALS, Box, Layout, Points
 from podsim.plots.margins import Margins

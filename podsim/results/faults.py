@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from podsim.clock import TICKS, ticks
 from podsim.inputs.units import counted, show_time
 from podsim.network import Topology
-from podsim.network.fault_times import PCIE_UNITS
+from podsim.network.faults.states import PCIE_UNITS
+from podsim.network.faults.timed import TimedFault
 from podsim.network.ranks import show_ranks
-from podsim.network.timed_fault import TimedFault
 from podsim.results.phrases import listed, percent
 from podsim.simulation.history import History
 

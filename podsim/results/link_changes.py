@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from podsim.arrays import NONE, Bools, Ints
 from podsim.network import Topology, Torus
-from podsim.network.graph import Edges, GraphNetwork
+from podsim.network.topologies.graph import Edges, GraphNetwork
 from podsim.results.links import LinkUse
 
 _MOST_NODES = 2**20  # More than any network has, so that two nodes and a count make one key.

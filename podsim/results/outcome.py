@@ -13,21 +13,21 @@ from podsim.inputs.errors import InputError, suggest
 from podsim.inputs.schema import Model
 from podsim.inputs.units import show_time
 from podsim.network import Topology
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.results.activity import Activity, communicates
-from podsim.results.explanation import Explanation
+from podsim.results.explain.explanation import Explanation
+from podsim.results.explain.jobs import COLUMNS as JOB_COLUMNS
+from podsim.results.explain.jobs import job_rows, job_sentences
+from podsim.results.explain.path import CriticalPath
+from podsim.results.explain.senders import Senders
+from podsim.results.explain.stragglers import straggler_figures, straggler_sentences
+from podsim.results.explain.trust import trust
 from podsim.results.faults import COLUMNS as FAULT_COLUMNS
 from podsim.results.faults import fault_rows, fault_sentences
-from podsim.results.jobs import COLUMNS as JOB_COLUMNS
-from podsim.results.jobs import job_rows, job_sentences
 from podsim.results.links import LinkRef, LinkUse
 from podsim.results.operations import operation_rows
-from podsim.results.path import CriticalPath
 from podsim.results.report import Report
-from podsim.results.senders import Senders
-from podsim.results.stragglers import straggler_figures, straggler_sentences
 from podsim.results.tables import Table
-from podsim.results.trust import trust
 from podsim.simulation.history import SECTION, History, Record
 from podsim.steps.memory import all_fit
 

@@ -6,8 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from podsim.network import Link, Topology, Torus
-from podsim.network.faults import cable_faults, chip_faults, timed_faults
-from podsim.network.graph import GraphNetwork
+from podsim.network.faults.cables import cable_faults, chip_faults, timed_faults
+from podsim.network.topologies.graph import GraphNetwork
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -12,8 +12,8 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Model, Number, Seconds, Whole
 from podsim.inputs.units import show_time
 from podsim.network import Topology
-from podsim.network.faults import SWITCHES, all_cables, check_connected, switch_cables
-from podsim.network.timed_fault import Cable, TimedFault
+from podsim.network.faults.cables import SWITCHES, all_cables, check_connected, switch_cables
+from podsim.network.faults.timed import Cable, TimedFault
 from podsim.steps.base import ChipRef
 
 T = TypeVar("T", bound=Topology)

@@ -11,7 +11,7 @@ from podsim.fabric import LINK_MODELS, LinkModel
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.schema import Model, Whole
 from podsim.network import Topology
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.network.ranks import check_distinct
 from podsim.scenario.generators import scripted
 from podsim.scenario.jitter import JitterSpec

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from podsim.arrays import Bools, Ints
-from podsim.collectives.patterns import Patterns
+from podsim.collectives.patterns.lookup import Patterns
 from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError
 from podsim.network import Topology

@@ -10,15 +10,15 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
-from podsim.collectives.pattern import Pattern, routed
-from podsim.collectives.patterns import Patterns
+from podsim.collectives.patterns.lookup import Patterns
+from podsim.collectives.patterns.pattern import Pattern, routed
 from podsim.cost.bounds import Demand, duration
 from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError, at
 from podsim.network import Topology
-from podsim.network.fault_times import FaultTimes
+from podsim.network.faults.states import FaultTimes
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic, hbm_traffic
+from podsim.network.traffic.demand import Traffic, hbm_traffic
 from podsim.program import Operation, Transfer, Visit, Work
 from podsim.program.transfers import Injection
 from podsim.service import ORDINARY

@@ -8,7 +8,7 @@ import simpy
 
 from podsim.clock import ticks
 from podsim.program import Barrier, Graph, Parallel, Program, Repeat, Section, Transfer, Work
-from podsim.simulation.blocks import BasicBlock
+from podsim.simulation.blocks.finding import BasicBlock
 from podsim.simulation.events import Process, Signal
 from podsim.simulation.log import Scope
 from podsim.simulation.loops.copying import SoloLoop

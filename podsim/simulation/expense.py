@@ -4,8 +4,8 @@ import logging
 import time
 from collections.abc import Sequence
 
-from podsim.collectives import memory
-from podsim.network.traffic import Traffic
+from podsim.collectives.patterns import memory
+from podsim.network.traffic.demand import Traffic
 from podsim.program import Section, Visit
 from podsim.simulation.binding import Binding, RoutedTransfer
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.collectives.patterns import Patterns
+from podsim.collectives.patterns.lookup import Patterns
 from podsim.network.symmetry import Symmetry
 from podsim.program import Transfer, Visit, Work
 

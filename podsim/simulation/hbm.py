@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from podsim.network import Topology
-from podsim.network.traffic import MOST_HBM_PASSES
+from podsim.network.traffic.demand import MOST_HBM_PASSES
 from podsim.program import Transfer, Visit, Work
 
 ROUNDING = 1.001  # Times are rounded to ticks, which can raise a rate a little.

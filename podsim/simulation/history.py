@@ -12,7 +12,7 @@ from podsim.arrays import Floats, Ints, is_sparse
 from podsim.fabric.seam import Holds
 from podsim.fabric.usage import Usage
 from podsim.network import Loads
-from podsim.network.message_set import MessageSet
+from podsim.network.traffic.message_set import MessageSet
 
 LINKS = "links"
 SECTION = "section"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from podsim.arrays import Floats, Ints
-from podsim.collectives.pattern import Pattern
+from podsim.collectives.patterns.pattern import Pattern
 from podsim.cost.bounds import launch_of
 from podsim.program import Operation, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
@@ -37,7 +37,7 @@ class Entry:
         self.op, self.tally, self.index = op, tally, index
         self.starts: dict[int, int] = {}
         self.ends: dict[int, int] = {}
-        self.ticks = _NO_TICKS
+        self.ticks: Ints = _NO_TICKS
         """How long this run of some work takes alone: one number, or one for each rank."""
         self.factors: Floats | None = None
         """Each rank's jitter, which is part of `ticks`."""

@@ -12,8 +12,8 @@ from podsim.cost.bounds import launch_of
 from podsim.network.symmetry import Symmetry
 from podsim.program import Barrier, Node, Parallel, Program, Transfer, chips_of
 from podsim.simulation.binding import Binding
-from podsim.simulation.block_runs import BlockRuns
-from podsim.simulation.blocks import BasicBlock, find_blocks
+from podsim.simulation.blocks.finding import BasicBlock, find_blocks
+from podsim.simulation.blocks.running import BlockRuns
 from podsim.simulation.branches import Branches
 from podsim.simulation.departures import Departures
 from podsim.simulation.events import Clock

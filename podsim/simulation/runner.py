@@ -13,11 +13,11 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS, check_span
-from podsim.collectives.patterns import Patterns
+from podsim.collectives.patterns.lookup import Patterns
 from podsim.cost.bounds import Bounds
 from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError
-from podsim.network.fault_times import FaultTimes
+from podsim.network.faults.states import FaultTimes
 from podsim.network.ranks import show_ranks
 from podsim.program import Exchange, Operation, Program, Transfer, Visit, Work, walk
 from podsim.simulation.binding import Binding

@@ -10,9 +10,9 @@ from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.schema import Count, choose, split_names
 from podsim.network import Topology
-from podsim.network.axes import Factors, device_axes
-from podsim.network.placement import Placement
-from podsim.network.subpods import Subpod
+from podsim.network.placement.axes import Factors, device_axes
+from podsim.network.placement.placing import Placement
+from podsim.network.placement.subpods import Subpod
 from podsim.steps.base import Name
 from podsim.steps.context import Context
 

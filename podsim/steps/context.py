@@ -9,11 +9,11 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.chip import Chip, Cost
 from podsim.collectives import AnyKind
-from podsim.collectives.choice import AlgorithmChoice, MscclFile, chosen
-from podsim.collectives.patterns import Patterns
+from podsim.collectives.choosing.choice import AlgorithmChoice, MscclFile, chosen
+from podsim.collectives.patterns.lookup import Patterns
 from podsim.inputs.errors import InputError, Key, brief, suggest
 from podsim.network import Topology
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.network.ranks import check_distinct, show_ranks
 from podsim.program import Barrier, Collective, Exchange, Groups, Matrix, Permutation, Transfer, Work
 from podsim.program.transfers import even_shares

@@ -7,9 +7,9 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.cost.loads import link_loads, link_seconds
 from podsim.network import Loads, Messages, Topology
-from podsim.network.cuts import Cuts
-from podsim.network.metrics import hops_from_chip
-from podsim.network.routing import Adapting
+from podsim.network.metrics.cuts import Cuts
+from podsim.network.metrics.hops import hops_from_chip
+from podsim.network.routing.routes import Adapting
 from podsim.network.symmetry import Symmetry
 from podsim.steps import Context
 from podsim.steps.traffic import Synthetic

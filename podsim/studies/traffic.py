@@ -9,7 +9,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from podsim.api import run
-from podsim.collectives.injection import MAX_MESSAGES
+from podsim.collectives.patterns.injection import MAX_MESSAGES
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import split_names
 from podsim.plots.options import plot_method

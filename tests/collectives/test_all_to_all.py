@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 import podsim
 from podsim.collectives import ALGORITHMS, Schedule, Stage, register
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.steps.context import Context
 
 STAGED = ["by_axis", "pairwise", "bruck"]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import podsim
 from podsim.collectives import ALGORITHMS, Group, Schedule, ScheduleError, Stage, check, register, replay
-from podsim.network.faults import all_cables
-from podsim.network.placement import Placement
+from podsim.network.faults.cables import all_cables
+from podsim.network.placement.placing import Placement
 from podsim.steps.context import Context
 
 CASES = [(name, kind) for name, algorithm in ALGORITHMS.items() for kind in algorithm.kinds]

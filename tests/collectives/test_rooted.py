@@ -8,7 +8,7 @@ from helpers import MB, compute, loads, pod, run, us
 
 import podsim
 from podsim.collectives import ALGORITHMS
-from podsim.collectives.trees import twin_trees
+from podsim.collectives.algorithms.trees import twin_trees
 
 NAMED = [name for name, algorithm in ALGORITHMS.items() if "broadcast" in algorithm.kinds]
 

@@ -11,7 +11,7 @@ from oracle_cases import Case, assert_same_use, ends_of, messages, scheduled, sk
 
 import podsim
 from podsim.network import register_router
-from podsim.network.faults import all_cables
+from podsim.network.faults.cables import all_cables
 
 
 class FaultyCase(Case):

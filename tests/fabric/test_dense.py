@@ -6,7 +6,7 @@ from dense_programs import MATRICES, Program, errors, matrix
 from helpers import MB, compute, pod, run, us
 
 import podsim
-from podsim.collectives import exchange, limits
+from podsim.collectives.patterns import exchange, limits
 from podsim.network import register_router
 
 

@@ -11,7 +11,7 @@ from helpers import MB, loads, pod, run
 
 import podsim
 from podsim import InputError
-from podsim.network.valiant import MOST_STOPS
+from podsim.network.routing.valiant import MOST_STOPS
 
 FAULTS = [{"link": [0, 1]}, {"link": [5, 6], "speed": 0.3}]
 NETWORKS = {

@@ -10,7 +10,7 @@ import pytest
 
 import podsim
 from podsim.chip.spec import PRESETS
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 
 mesh_utils = pytest.importorskip("jax.experimental.mesh_utils", reason="JAX is not installed")
 JAX = pytest.importorskip("jax").__version_info__

@@ -13,7 +13,7 @@ from helpers import MB, loads, run, send, us
 import podsim
 from podsim import InputError
 from podsim.network.families import FAMILIES, Family, register_network
-from podsim.network.metrics import hop_metrics
+from podsim.network.metrics.hops import hop_metrics
 
 EXCHANGE = {"all_to_all": {"size": 16 * MB}}
 SWITCHED_HYPERX = {"graph": {"hyperx": {"shape": "3x4", "chips": 2}}}
@@ -423,7 +423,7 @@ def test_a_bisection_of_64_nodes_is_exact_and_a_larger_one_is_called_a_bound(cli
     found = hop_metrics(topology)
     assert (found.bisection_links, found.bisection_is_exact) == (32, True)
     assert "an upper bound" in cli("hops", "hyperx-10x10").out and "bound" not in cli("hops", "16x16").out
-    monkeypatch.setattr("podsim.network.bisection.MOST_STEPS", 1000)
+    monkeypatch.setattr("podsim.network.metrics.bisection.MOST_STEPS", 1000)
     assert not hop_metrics(topology).bisection_is_exact
 
 

@@ -8,9 +8,9 @@ import pytest
 from helpers import run, us
 
 import podsim
-from podsim.collectives.group import Group
+from podsim.collectives.groups.group import Group
 from podsim.network import Topology
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.simulation import runner
 
 
@@ -144,7 +144,7 @@ def test_a_training_step_on_a_pod_folds_to_one_tensor_group(monkeypatch):
 
 def test_placing_does_not_import_jax():
     script = (
-        "import sys, podsim; from podsim.network.placement import Placement;"
+        "import sys, podsim; from podsim.network.placement.placing import Placement;"
         "Placement.of(podsim.make_topology('40x56x60'), {'data': 16800, 'tensor': 8});"
         "assert 'jax' not in sys.modules"
     )

@@ -7,7 +7,7 @@ from best_routes import least_busiest_link
 from helpers import MB, loads, run, send, us
 
 import podsim
-from podsim.network import fixed_routes
+from podsim.network.routing import fixed_routes
 
 
 def faulty(base, *faults, **more):

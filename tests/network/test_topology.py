@@ -6,7 +6,7 @@ from helpers import MB, loads, pod, run, send, us
 import podsim
 from podsim.cost.loads import link_loads
 from podsim.network import Messages
-from podsim.network.metrics import hop_metrics
+from podsim.network.metrics.hops import hop_metrics
 
 SHAPES = [
     "1",

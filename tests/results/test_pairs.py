@@ -11,7 +11,7 @@ from podsim.collectives import ALGORITHMS
 from podsim.export import archive
 from podsim.network import register_router
 from podsim.plots import style
-from podsim.results import senders
+from podsim.results.explain import senders
 
 RANDOM = np.random.default_rng(0)
 

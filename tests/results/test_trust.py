@@ -2,7 +2,7 @@ import pytest
 from helpers import compute, run
 
 import podsim
-from podsim.results.trust import errors
+from podsim.results.explain.trust import errors
 
 MULTIPLY = {"matmul": {"m": 8192, "k": 8192, "n": 8192}}
 REDUCE = {"all_reduce": {"size": "256 MiB"}}

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import podsim
-from podsim.simulation import block_runs, blocks
+from podsim.simulation.blocks import finding as blocks
+from podsim.simulation.blocks import running as block_runs
 
 PODS = ["v5p-2x2x4", "v5e-4x4", {"base": "v5p-2x2x4", "faults": [{"link": [0, 1], "speed": 0.3}]}]
 

@@ -4,7 +4,7 @@ import simpy
 from helpers import MB, compute, pod, ring, run, send, us
 
 import podsim
-from podsim.collectives.patterns import Patterns
+from podsim.collectives.patterns.lookup import Patterns
 from podsim.fabric.flow.model import Flow
 from podsim.program import Graph, Work
 from podsim.simulation.runner import Scripts, simulate

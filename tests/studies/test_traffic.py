@@ -8,7 +8,7 @@ from helpers import MB, end_of, loads, pod, run, send
 import podsim
 from podsim import InputError
 from podsim.network import register_router
-from podsim.network.dimension_order import DimensionOrder
+from podsim.network.routing.dimension_order import DimensionOrder
 
 # Runs of BookSim2 at 28f43299: packets of one flit, links of one cycle, 8 virtual channels of 8 flits and
 # an internal speed-up of 2. Saturation is the highest load with under three times the latency at 0.02.

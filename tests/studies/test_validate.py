@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import podsim
-from podsim.results.trust import errors
+from podsim.results.explain.trust import errors
 from podsim.studies.calibration.fit import ANY_CHIP, PRIORS, Calibration
 from podsim.studies.calibration.rows import operation_rows, serving_rows, training_rows
 

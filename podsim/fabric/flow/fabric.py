@@ -17,7 +17,7 @@ from podsim.fabric.stages.fabric import CHANGES_A_BATCH
 from podsim.fabric.stages.tables import GROWING, Rows
 from podsim.fabric.tasks import Tasks
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Hubs, Traffic
+from podsim.network.traffic.demand import Hubs, Traffic
 
 if TYPE_CHECKING:
     from podsim.fabric.flow.dense.stepping import Stepper

@@ -9,8 +9,8 @@ from podsim.compiled import Row, hot, kernel
 from podsim.fabric.flow.tables import SENT, Tables
 from podsim.fabric.stages.tables import Rows
 from podsim.fabric.stages.writing import Staged, new_timer, rows_for, write_run
-from podsim.network.routing import Routes
-from podsim.network.traffic import Traffic
+from podsim.network.routing.routes import Routes
+from podsim.network.traffic.demand import Traffic
 
 WEIGHT_PARTS = 2**22  # Weights are multiples of one such part, so that their sums are exact.
 

@@ -12,7 +12,7 @@ from podsim.fabric import calendar
 from podsim.fabric.packet import links, queues, senders
 from podsim.fabric.packet.tables import Tables
 from podsim.network import Routes
-from podsim.network.detours import search
+from podsim.network.routing.detours import search
 from podsim.network.wiring import Wiring
 
 

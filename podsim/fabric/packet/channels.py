@@ -15,7 +15,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
 from podsim.network import Routes, Topology, Torus
-from podsim.network.dimension_order import DimensionOrder
+from podsim.network.routing.dimension_order import DimensionOrder
 
 USUAL_CHANNELS = 8  # For each leg.
 FEWEST_FREE = 4  # For adaptive packets, by default.

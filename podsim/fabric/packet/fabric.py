@@ -21,8 +21,8 @@ from podsim.fabric.stages.tables import GROWING, Rows
 from podsim.fabric.usage import Usage
 from podsim.inputs.errors import InputError
 from podsim.network import Loads, Topology
-from podsim.network.routing import Adapting
-from podsim.network.traffic import Traffic
+from podsim.network.routing.routes import Adapting
+from podsim.network.traffic.demand import Traffic
 
 # Use is recorded over spans of a few packets. A large pod's are longer, as its curves are thinned anyway.
 FEWEST_IN_SPAN, LINKS_A_PACKET = 16, 256

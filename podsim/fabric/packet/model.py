@@ -6,7 +6,7 @@ from podsim.fabric.packet.settings import Settings
 from podsim.fabric.seam import Fabric, LinkModel
 from podsim.inputs.errors import InputError
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
+from podsim.network.traffic.demand import Traffic
 
 MAX_PACKET_HOPS = 2 * 10**9
 

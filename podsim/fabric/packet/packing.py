@@ -11,7 +11,7 @@ from podsim.fabric.packet.tables import FLOW_DUE, STREAM_DUE, Tables
 from podsim.fabric.stages.tables import Rows
 from podsim.fabric.stages.writing import Staged, rows_for, write_run, write_timers
 from podsim.network import Routes, Topology
-from podsim.network.traffic import Stream, Traffic
+from podsim.network.traffic.demand import Stream, Traffic
 
 
 def routes_of(traffic: Traffic) -> Routes:

@@ -14,7 +14,7 @@ from podsim.arrays import NONE, Bools, Floats, Ints, runs_of, starts_of
 from podsim.fabric.stages.fabric import StagedFabric
 from podsim.fabric.stages.moving import set_joins
 from podsim.fabric.stages.tables import ALARM, PAUSED
-from podsim.network.traffic import Hubs, Traffic
+from podsim.network.traffic.demand import Hubs, Traffic
 
 
 class ChangingFabric(StagedFabric):

@@ -15,7 +15,7 @@ from podsim.fabric.stages.moving import set_joins
 from podsim.fabric.stages.tables import PAUSED, Rows, Tables
 from podsim.fabric.stages.writing import write_timers
 from podsim.fabric.usage import Usage
-from podsim.network.traffic import Traffic
+from podsim.network.traffic.demand import Traffic
 
 CHANGES_A_BATCH = 2**15
 

@@ -7,7 +7,7 @@ import numpy as np
 from podsim.arrays import NONE, Ints
 from podsim.compiled import Table, hot
 from podsim.fabric.stages.tables import ARRIVED, JOIN, Rows, Tables
-from podsim.network.traffic import Connections, Pieces, Traffic
+from podsim.network.traffic.demand import Connections, Pieces, Traffic
 
 
 class Staged(NamedTuple):

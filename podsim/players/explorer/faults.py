@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from podsim.network.fault_times import FaultTimes
+from podsim.network.faults.states import FaultTimes
 from podsim.plots.lanes import assign_lanes
 from podsim.results.faults import fault_spans
 from podsim.results.outcome import Outcome

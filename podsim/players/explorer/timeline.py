@@ -9,7 +9,7 @@ from podsim.arrays import Ints
 from podsim.players.explorer.packing import pack, pack_rows
 from podsim.players.explorer.traffic import operation_numbers
 from podsim.plots.lanes import assign_lanes
-from podsim.results.explanation import Explanation
+from podsim.results.explain.explanation import Explanation
 from podsim.results.outcome import Outcome
 from podsim.simulation.history import LINKS, SECTION
 

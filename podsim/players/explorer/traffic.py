@@ -8,7 +8,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.network import Loads, Messages, Topology
-from podsim.network.message_set import MessageSet
+from podsim.network.traffic.message_set import MessageSet
 from podsim.players.explorer.packing import pack, pack_joined, pack_rows, size_of
 from podsim.players.explorer.sending import sending_data
 from podsim.results.links import LinkUse

@@ -11,8 +11,8 @@ from podsim.clock import NEVER
 from podsim.cost.survey import bytes_on_links
 from podsim.fabric.seam import Changing
 from podsim.inputs.errors import InputError
-from podsim.network.refitting import refitted, rerouted_hubs
-from podsim.network.traffic import Traffic
+from podsim.network.traffic.demand import Traffic
+from podsim.network.traffic.refitting import refitted, rerouted_hubs
 from podsim.program import Transfer, Work
 from podsim.simulation.binding import Binding, RoutedTransfer
 from podsim.simulation.events import Clock

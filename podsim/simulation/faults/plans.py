@@ -6,8 +6,8 @@ import numpy as np
 
 from podsim.arrays import Bools, Floats
 from podsim.inputs.errors import InputError
-from podsim.network.fault_times import FaultTimes
-from podsim.network.timed_fault import Cable
+from podsim.network.faults.states import FaultTimes
+from podsim.network.faults.timed import Cable
 from podsim.program import Transfer
 from podsim.program.transfers import Injection
 from podsim.simulation.binding import Binding

@@ -4,9 +4,9 @@ import numpy as np
 
 from podsim.clock import TICKS
 from podsim.inputs.units import show_size, show_time
-from podsim.network.fault_times import FaultTimes
-from podsim.network.refitting import BATCH, messages_in
-from podsim.network.traffic import Hubs
+from podsim.network.faults.states import FaultTimes
+from podsim.network.traffic.demand import Hubs
+from podsim.network.traffic.refitting import BATCH, messages_in
 from podsim.program import Transfer
 from podsim.simulation.faults.plans import PodState
 from podsim.simulation.links import Running

@@ -24,7 +24,7 @@ class Measurement(NamedTuple):
     parameters: tuple[str, ...]
     """The chip's fitted parameters that its time depends on."""
     work: str
-    """Its kind, of those for which `podsim.results.trust` states an error."""
+    """Its kind, of those for which `podsim.results.explain.trust` states an error."""
     source: str
     note: str
     grade: str = "A"

@@ -8,7 +8,7 @@ from typing import Any
 
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError
-from podsim.results.trust import transfer_kind
+from podsim.results.explain.trust import transfer_kind
 from podsim.studies.calibration.measurement import Measurement
 from podsim.studies.calibration.profile import context_of, timelines_of, totals_of
 from podsim.studies.calibration.rows import KERNEL, operation_parameters

@@ -16,7 +16,7 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import choose
 from podsim.inputs.units import SIZE, TIME, show_size
 from podsim.network import SLICE, Topology
-from podsim.results.trust import transfer_kind
+from podsim.results.explain.trust import transfer_kind
 from podsim.studies.calibration.measurement import LONE_CALL, TRUST, Measurement, read_measurements
 from podsim.workloads.transformer.models.building import build
 from podsim.workloads.transformer.models.config import ModelConfig

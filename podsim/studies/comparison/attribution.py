@@ -7,7 +7,7 @@ import numpy as np
 
 from podsim.arrays import Floats
 from podsim.clock import TICKS
-from podsim.results.limits import WAIT
+from podsim.results.explain.limits import WAIT
 from podsim.results.operations import Row, operation_totals
 from podsim.results.outcome import Outcome
 from podsim.simulation.history import SECTION

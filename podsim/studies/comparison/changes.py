@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from podsim.clock import TICKS
 from podsim.inputs.units import counted, show_si, show_time
-from podsim.results.explanation import limit_words
+from podsim.results.explain.explanation import limit_words
 from podsim.results.link_changes import LinkChanges
 from podsim.results.phrases import NOTABLE, listed, percent, quoted
 from podsim.studies.comparison.attribution import OperationChange, main_limit

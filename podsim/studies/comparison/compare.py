@@ -16,10 +16,10 @@ from podsim.inputs.errors import InputError, at, brief, suggest
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_si
 from podsim.network import Topology, Torus
-from podsim.network.faults import cable_faults, chip_faults, timed_faults
-from podsim.network.metrics import hop_metrics, variants
-from podsim.network.slices import grid_shapes
-from podsim.network.torus import show_shape
+from podsim.network.faults.cables import cable_faults, chip_faults, timed_faults
+from podsim.network.metrics.hops import hop_metrics, variants
+from podsim.network.topologies.slices import grid_shapes
+from podsim.network.topologies.torus import show_shape
 from podsim.plots.options import plot_method
 from podsim.result import Result
 from podsim.results.operations import Row, operation_totals

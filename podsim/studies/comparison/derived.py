@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from podsim.inputs.units import counted, show_si, show_size, show_time
 from podsim.network import Topology, Torus
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.network.topology import SLICE
 from podsim.results.outcome import Outcome
 from podsim.results.phrases import quoted

@@ -10,8 +10,8 @@ from podsim.api import run
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError, at
 from podsim.network import Topology, Torus
-from podsim.network.axes import Factors
-from podsim.network.placement import Placement
+from podsim.network.placement.axes import Factors
+from podsim.network.placement.placing import Placement
 from podsim.network.topology import MAX_CHIPS
 from podsim.scenario.topology import TopologySpec
 from podsim.steps import Context

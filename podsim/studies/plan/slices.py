@@ -5,8 +5,8 @@ from typing import Any
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 from podsim.network.families import FAMILIES
-from podsim.network.slices import shapes_of
-from podsim.network.torus import can_twist, show_shape
+from podsim.network.topologies.slices import shapes_of
+from podsim.network.topologies.torus import can_twist, show_shape
 
 
 def slices(chip: Chip, chips: int) -> list[dict[str, Any]]:

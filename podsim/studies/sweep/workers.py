@@ -13,8 +13,8 @@ from podsim.api import run
 from podsim.inputs.errors import InputError
 from podsim.inputs.registry import using
 from podsim.result import Result
+from podsim.results.explain.stragglers import straggler_figures
 from podsim.results.operations import operation_totals
-from podsim.results.stragglers import straggler_figures
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep.code import Point
 from podsim.studies.sweep.pools import POLL_SECONDS, LocalPool, Pool, dask_pool

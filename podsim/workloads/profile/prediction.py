@@ -14,7 +14,7 @@ from podsim.clock import TICKS
 from podsim.fabric import LINK_MODELS
 from podsim.inputs.errors import InputError
 from podsim.network import Torus
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.program import Program, Transfer, walk
 from podsim.simulation.history import History
 from podsim.simulation.runner import Scripts, simulate

@@ -10,8 +10,8 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
-from podsim.network.axes import role_of
-from podsim.network.placement import Placement
+from podsim.network.placement.axes import role_of
+from podsim.network.placement.placing import Placement
 from podsim.workloads.transformer.models.architecture import Architecture
 
 _MAXTEXT_NAMES = {"stage": "pipeline", "fsdp_transpose": "fsdp", "model": "tensor"}

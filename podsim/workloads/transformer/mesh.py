@@ -11,7 +11,7 @@ from podsim.arrays import Floats, Ints
 from podsim.chip import Cost
 from podsim.collectives import Kind
 from podsim.inputs.errors import at
-from podsim.network.placement import groups_along
+from podsim.network.placement.placing import groups_along
 from podsim.program import Groups, Program, Work
 from podsim.steps.context import Context
 from podsim.steps.devices import timed

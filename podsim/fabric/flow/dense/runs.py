@@ -11,7 +11,7 @@ from podsim.fabric.flow.dense.levels import Levels
 from podsim.fabric.flow.dense.sweeps import Exchange, Step
 from podsim.fabric.flow.tables import Tables
 from podsim.fabric.stages.tables import Rows
-from podsim.network.traffic import Hubs
+from podsim.network.traffic.demand import Hubs
 
 
 class DenseRun:

@@ -18,7 +18,7 @@ from podsim.fabric.flow.dense.sweeps import Exchange, Step
 from podsim.fabric.flow.dense.tiers import Tier
 from podsim.fabric.flow.tables import Tables
 from podsim.fabric.stages.tables import Rows
-from podsim.network.traffic import Hubs, Traffic
+from podsim.network.traffic.demand import Hubs, Traffic
 from podsim.service import MOST_PRIORITY
 
 DEAD = 1e-12  # The speed that stands for 0, as levels are found by dividing.

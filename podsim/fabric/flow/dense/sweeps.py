@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from podsim.arrays import NONE, Ints
 from podsim.compiled import Row, Table, hot, kernel, record, vectorised
-from podsim.network.traffic import Hubs
+from podsim.network.traffic.demand import Hubs
 
 Singles = NDArray[np.float32]
 Sums = tuple[Any, Any, Any, Any]

@@ -8,7 +8,7 @@ import numpy as np
 
 from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, brief
-from podsim.network.placement import groups_along
+from podsim.network.placement.placing import groups_along
 from podsim.workloads.chakra.read.traces import Trace, TraceNode
 
 _EVERYONE = ("", "0")  # As in ASTRA-sim, unless a group of that name is defined.

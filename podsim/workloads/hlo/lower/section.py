@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from podsim.inputs.errors import InputError
-from podsim.network.axes import device_axes
+from podsim.network.placement.axes import device_axes
 from podsim.program import Program, Section, Work, walk
 from podsim.steps.context import Context
 from podsim.steps.memory import hbm_check

@@ -10,7 +10,7 @@ import numpy as np
 from podsim.arrays import Floats, Ints
 from podsim.cost.search import GAIN, Candidate, Search
 from podsim.network import Topology
-from podsim.network.axes import Factors
+from podsim.network.placement.axes import Factors
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.layouts.options import StepOption, StepOptions
 from podsim.workloads.transformer.layouts.sites import Sites

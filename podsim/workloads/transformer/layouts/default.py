@@ -3,7 +3,7 @@
 import math
 
 from podsim.inputs.errors import InputError
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.steps.context import Context
 from podsim.workloads.transformer.layouts.candidates import Candidates, PlacedOption
 from podsim.workloads.transformer.layouts.options import StepOption

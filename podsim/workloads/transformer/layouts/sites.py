@@ -9,7 +9,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.network import SLICE, Topology, Torus
-from podsim.network.axes import CORE, Factors, device_axes
+from podsim.network.placement.axes import CORE, Factors, device_axes
 from podsim.workloads.transformer.layout import WITHIN_A_SLICE, Layout, divisors
 
 

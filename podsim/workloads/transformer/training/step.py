@@ -6,7 +6,7 @@ from statistics import mean
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 from podsim.inputs.units import show_size
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.program import Program
 from podsim.steps.context import Context
 from podsim.workloads.transformer.layout import Layout, place_devices

@@ -1,0 +1,1 @@
+"""How `auto` and `best` pick an algorithm: bounds, then estimates, then trials."""

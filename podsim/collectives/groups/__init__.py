@@ -1,0 +1,1 @@
+"""The chips of a collective, and how they lie in the network."""

@@ -1,0 +1,1 @@
+"""From a transfer to the messages that it sends, and from those to routed traffic."""

@@ -1,0 +1,155 @@
+"""The pattern of a schedule, run by every group."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from itertools import pairwise
+
+import numpy as np
+
+from podsim.arrays import Bools, Ints, runs_of, starts_of
+from podsim.collectives.legs import PathPieces, leg_totals, mark_chips, number_pairs
+from podsim.collectives.patterns.limits import check_hops, check_routes, check_traffic
+from podsim.collectives.patterns.real_chips import Losses
+from podsim.collectives.schedule import Schedule
+from podsim.cost.loads import link_loads
+from podsim.cost.overheads import Overhead, between_slices, crosses_slices, spilled_share, within_slice
+from podsim.network import Loads, Messages, Topology
+from podsim.network.symmetry import Symmetry
+from podsim.network.traffic.demand import MOST_HBM_PASSES, Pieces, Traffic, connect, members_among
+from podsim.network.traffic.message_set import MessageSet
+
+
+class Scheduled:
+    """See `Pattern` for the methods. `members` holds ranks, as [group, index]."""
+
+    def __init__(self, topology: Topology, members: Ints, schedule: Schedule, algorithm: str = "") -> None:
+        self.topology, self.members, self.algorithm = topology, members, algorithm
+        self.in_order, stages = schedule.in_order, schedule.stages
+        self.waits = schedule.waits
+        self.adds = np.array([stage.action in ("add", "reduce") for stage in stages])
+        sent = [stage.as_sent() for stage in stages]
+        counts = np.array([len(first) for first, *_ in sent])
+        first, steps, sizes, timed = map(_joined, zip(*sent, strict=True))
+        self.path_starts = starts_of(np.array([len(stage.path) for stage in stages]))
+        self.path = _joined([stage.path for stage in stages])
+        first = first + self.path_starts[:-1].repeat(counts)
+        self.pieces = PathPieces(np.arange(len(stages)).repeat(counts), first, steps, timed)
+        self.size = int(max(stage.stop.max(initial=0) for stage in stages))
+        self.is_padded = not np.array_equal(sizes, self.pieces.sizes)
+        used, self.leg_bytes = leg_totals(len(self.path), self.pieces.first, self.pieces.steps, sizes)
+        with np.errstate(over="ignore"):  # Hashes overflow on purpose.
+            self.pair_of_leg, pairs = number_pairs(self.path, used, self.leg_bytes)
+        self.pair_sources, self.pair_targets, self.pair_bytes = pairs
+        self.messages = MessageSet(members, pairs=pairs)
+
+    def is_kept_by(self, shift: Ints) -> bool:
+        return self.waits is None and bool((self._marks[shift] == self._marks).all())
+
+    def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
+        # The symmetry holds for the sizes as they are timed, which may not be the true ones.
+        folding = Symmetry.none(self.topology) if self.is_padded else symmetry
+        return partial(_loads, folding, self.members, self.pair_sources, self.pair_targets, self.pair_bytes)
+
+    def traffic(self, symmetry: Symmetry) -> Traffic:
+        represents = symmetry.represents(self.members)
+        groups = np.flatnonzero(represents.any(axis=1))
+        check_traffic(pieces=int(represents.sum(axis=0)[self.path[self.pieces.first]].sum()))
+        piece, group = np.nonzero(represents[groups].T[self.path[self.pieces.first]])
+        stages, first, steps, sizes = PathPieces(*(column[piece] for column in self.pieces))
+        legs: Ints
+        check_hops(steps.sum())
+
+        if self.in_order and symmetry.copies == 1:
+            check_traffic(len(first), len(self.path) * len(groups), len(self.pair_sources) * len(groups))
+            # Pieces share the legs of the path, of which there are far fewer than steps.
+            sources, targets = (
+                self.members[:, ends].ravel() for ends in (self.pair_sources, self.pair_targets)
+            )
+            legs = (self.pair_of_leg + groups[:, None] * len(self.pair_sources)).ravel()
+            first = first + group * len(self.path)
+        else:
+            check_traffic(len(first), legs=steps.sum(), routes=0 if self.in_order else steps.sum())
+            at, group = runs_of(first, steps), groups[group].repeat(steps)
+            sources, targets = self.members[group, self.path[at]], self.members[group, self.path[at + 1]]
+            legs, first = np.arange(len(at)), starts_of(steps)[:-1]
+            if self.in_order:
+                sources, targets, legs = _merge_equal(symmetry, sources, targets)
+
+        check_routes(self.topology, sources, targets)
+        chips = members_among(symmetry, self.members.ravel())
+        connections = connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets))
+        pieces = Pieces(stages, first, steps, sizes.astype(float), legs, len(self.adds))
+        waits = None
+        if self.waits is not None:  # They replace the stages. Each piece is there once for every group.
+            pieces = pieces._replace(stages=np.zeros_like(stages), stage_count=1)
+            waits = (self.waits[:, :, None] * len(groups) + np.arange(len(groups))).reshape(2, -1)
+        return Traffic(
+            chips,
+            connections,
+            pieces,
+            waits=waits,
+            hbm_passes=(1, round(1 + (MOST_HBM_PASSES[1] - 1) * self.adds.mean())),
+        )
+
+    def losses(self, symmetry: Symmetry) -> Losses:
+        topology = self.topology
+        if not topology.chip:
+            return Losses()
+        sources, targets = self.members[:, self.pair_sources], self.members[:, self.pair_targets]
+        abroad = crosses_slices(topology, sources, targets)
+        near = far = Overhead()
+        if not abroad.all():
+            _, added = self._busy_pairs(np.asarray(~abroad.all(axis=0)))
+            near = within_slice(topology, added * spilled_share(topology, self.size))
+        if abroad.any():
+            pairs = np.asarray(abroad.any(axis=0))
+            piece = self.pieces.sizes[pairs[self.pair_of_leg[self.pieces.first]]].max(initial=0)
+            far = between_slices(topology, sources[abroad], targets[abroad], *self._busy_pairs(pairs), piece)
+        return Losses(near, far, in_order=self.in_order)
+
+    def _busy_pairs(self, pairs: Bools) -> tuple[float, float]:
+        """How many of `pairs` bring the busiest chip bytes at a time, and how many bring bytes to add.
+
+        Both are averages over the stages, each of which lasts as long as its busiest pair needs.
+        """
+        length, received, added = 0.0, np.zeros(len(pairs)), np.zeros(len(pairs))
+        for adds, (start, stop) in zip(self.adds, pairwise(self.path_starts), strict=True):
+            sizes = pairs * np.bincount(self.pair_of_leg[start:stop], self.leg_bytes[start:stop], len(pairs))
+            length += sizes.max()
+            received += sizes
+            added += adds * sizes
+        if self.waits is not None:  # The stages then overlap.
+            length = received.max()
+        most_received, most_added = (np.bincount(self.pair_targets, each).max() for each in (received, added))
+        return (most_received / length, most_added / length) if length else (0.0, 0.0)
+
+    @cached_property
+    def _marks(self) -> Ints:
+        """Equal for chips that do the same, but for a shift."""
+        offsets = self.topology.offsets(
+            self.members[:, self.pair_sources], self.members[:, self.pair_targets]
+        )
+        marks = np.zeros(self.topology.chips, np.int64)
+        with np.errstate(over="ignore"):
+            members = np.ascontiguousarray(self.members, np.int64)
+            mark_chips(
+                members, self.path, self.pair_of_leg, np.ascontiguousarray(offsets), self.pieces, marks
+            )
+        return marks
+
+
+def _joined(arrays: Sequence[Ints]) -> Ints:
+    return np.concatenate(arrays, dtype=np.int64)
+
+
+def _loads(symmetry: Symmetry, members: Ints, sources: Ints, targets: Ints, sizes: Ints) -> Loads:
+    group, pair = np.nonzero(symmetry.represents(members)[:, sources])
+    messages = Messages(members[group, sources[pair]], members[group, targets[pair]], sizes[pair])
+    return symmetry.unfolded(link_loads(symmetry.topology, [messages]))
+
+
+def _merge_equal(symmetry: Symmetry, sources: Ints, targets: Ints) -> tuple[Ints, Ints, Ints]:
+    """One connection for all the legs that the symmetry takes to each other, and each leg's connection."""
+    keys = symmetry.topology.offsets(sources, targets) * len(symmetry.chips) + symmetry.chip_classes[sources]
+    _, examples, legs = np.unique(keys, return_index=True, return_inverse=True)
+    return sources[examples], targets[examples], legs

@@ -1,0 +1,1 @@
+"""What a network offers, whatever runs on it: hops and cuts."""

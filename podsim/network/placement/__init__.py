@@ -1,0 +1,1 @@
+"""Laying named axes on the physical ones."""

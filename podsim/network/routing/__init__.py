@@ -1,0 +1,1 @@
+"""The routers. `routes.py` has their seam."""

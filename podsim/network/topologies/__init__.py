@@ -1,0 +1,1 @@
+"""The kinds of network: tori and meshes, and any graph."""

@@ -1,0 +1,1 @@
+"""Why a run took its time: the critical path, what limited it, and the sentences that say so."""
