@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import grimp
@@ -44,3 +45,13 @@ def test_editing_a_helper_compiles_its_kernels_again(tmp_path):
     for file in (tmp_path / "podsim").rglob("*.py"):
         file.write_text(re.sub(r"\bRoutes\b", "Ways", file.read_text(encoding="utf-8")), encoding="utf-8")
     assert total() == 42
+
+
+def test_each_class_name_has_one_meaning():
+    names = Counter(
+        name
+        for file in (ROOT / "podsim").rglob("*.py")
+        for name in re.findall(r"^class (\w+)", file.read_text(encoding="utf-8"), re.MULTILINE)
+    )
+    assert len(names) > 300
+    assert [name for name, count in names.items() if count > 1] == []

@@ -22,12 +22,12 @@ class NetworkLimits:
     def of(self, transfer: GroupTransfer) -> float:
         """In seconds."""
         # Numba is slow to import, and a run that only computes has no need of it.
-        from podsim.collectives.patterns.exchange import AllToAll
+        from podsim.collectives.patterns.exchange import ExchangePattern
         from podsim.cost import best_possible
 
         topology = self.topology
         if isinstance(transfer, Exchange) and transfer.matrix is not None:
-            messages = AllToAll(topology, transfer).batches(Symmetry.none(topology))
+            messages = ExchangePattern(topology, transfer).batches(Symmetry.none(topology))
             seconds = best_possible.for_messages(topology, messages)
         else:
             if (key := (transfer.kind, transfer.groups, transfer.root)) not in self._known:
@@ -38,7 +38,7 @@ class NetworkLimits:
         # On a grid with no twist, the cuts across the axes say as much as the distances would.
         is_plain_grid = isinstance(topology, Torus) and not topology.twist
         if isinstance(transfer, Exchange) and topology.slices == 1 and not is_plain_grid:
-            exchange = AllToAll(topology, transfer)
+            exchange = ExchangePattern(topology, transfer)
             symmetry = Symmetry.find(topology.healthy, exchange.is_kept_by, with_hosts=False)
             seconds = max(
                 seconds, symmetry.copies * best_possible.from_distances(topology, exchange.batches(symmetry))

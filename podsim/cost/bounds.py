@@ -15,7 +15,7 @@ from podsim.network import Topology
 from podsim.network.symmetry import Symmetry
 from podsim.program import Barrier, Operation, Program, Repeat, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
-from podsim.program.visitor import Chain
+from podsim.program.visitor import LongestChain
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def launch_of(transfer: Transfer, topology: Topology) -> int:
     return round(launch(topology, isinstance(transfer, GroupTransfer)) * transfer.time_scale)
 
 
-class Bounds(Chain):
+class Bounds(LongestChain):
     """The times of its chain are the earliest for each chip, and then for whichever chip is last."""
 
     def __init__(

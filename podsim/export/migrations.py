@@ -18,7 +18,7 @@ def migrated(index: dict[str, Any]) -> dict[str, Any]:
 def _from_version_2(history: dict[str, Any]) -> None:
     """Version 2 copied loops for the whole pod at once, and kept neither holds nor the tolerance used."""
     history["row_shifts"], history["copied"] = history["row_shifts"][None], [history["copied"]]
-    history |= {"chip_paces": None, "curve_copies": None, "holds": None, "tolerance": None}
+    history |= {"chip_cohorts": None, "curve_copies": None, "holds": None, "tolerance": None}
 
 
 def _from_version_1(history: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ from podsim.players.player import Player, show_number
 from podsim.players.scene import pod_scene
 from podsim.scenario.topology import TopologySpec
 from podsim.steps.context import Context
-from podsim.steps.transfers import Collective
+from podsim.steps.transfers import CollectiveStep
 
 MAX_CHIPS = 512
 MAX_MOVES = 600_000
@@ -59,7 +59,7 @@ def play_collective(
     if pod.chips > MAX_CHIPS:
         raise InputError(f"{pod.chips:,} chips are too many to play; use a pod of up to {MAX_CHIPS}")
     kind = cast(Kind, choose(kind, get_args(Kind), "collective"))
-    step = Collective.parse({"size": size, "over": over, "algorithm": algorithm})
+    step = CollectiveStep.parse({"size": size, "over": over, "algorithm": algorithm})
     context = Context(Placement.physical(pod))
     groups = step.group(context)
     collective = cast(program.Collective, context.collective(kind, step.size, groups, kind, step.algorithm))

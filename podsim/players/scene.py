@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from podsim.network import Torus
-from podsim.plots.layout import Layout
+from podsim.plots.layout import MapLayout
 
 _UNIT = 100
 _SIDE = 0.52
@@ -15,7 +15,7 @@ _SIDE = 0.52
 
 def pod_scene(topology: Torus, cells: int) -> dict[str, Any]:
     """Places in hundredths of the distance between chips, with y downwards. A chip is a grid of `cells`."""
-    layout = Layout(topology)
+    layout = MapLayout(topology)
 
     def on_page(points: ArrayLike) -> Any:
         return np.rint((np.multiply(points, (1, -1)) + np.array([0, layout.size[1]])) * _UNIT).astype(int)

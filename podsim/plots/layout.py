@@ -25,7 +25,7 @@ DIAGONALS = {"z": (1, 1), "w": (-1, 1), "v": (-1, -1), "u": (1, -1)}
 """The way in which each axis leaves a layer."""
 
 
-class Layout:
+class MapLayout:
     """`centres[rank]` is a chip's place, and `switches` has theirs. Link `links[i]` runs from `tails[i]` to
     `heads[i]`. Without `margins`, no room is left for wrap links.
     """

@@ -20,7 +20,7 @@ from podsim.network import Topology, Torus
 from podsim.network.faults.states import FaultTimes
 from podsim.network.faults.timed import TimedFault
 from podsim.plots import style
-from podsim.plots.layout import DIAGONALS, Box, Layout, Points
+from podsim.plots.layout import DIAGONALS, Box, MapLayout, Points
 from podsim.plots.margins import Margins
 from podsim.plots.options import plot_method, wanted
 
@@ -39,14 +39,14 @@ _ARROWS = dict(
 _ROOMY = 24  # Points between chips, from which there is room for ranks.
 
 
-def natural_size(layout: Layout) -> tuple[float, float]:
+def natural_size(layout: MapLayout) -> tuple[float, float]:
     """The inches that the drawing wants, without its title, axes and legend."""
     longest = layout.size.max()
     width, height = layout.size * min(0.85, max(0.5, 5.5 / longest), _most_inches(layout) / longest)
     return float(width), float(height)
 
 
-def _most_inches(layout: Layout) -> float:
+def _most_inches(layout: MapLayout) -> float:
     if layout.round:
         return 6
     return 11.5 if layout.grid or layout.topology.slices > 1 else 9.5
@@ -67,7 +67,7 @@ class PodDrawing:
     def __init__(
         self, topology: Topology, ax: Axes | None, margins: bool = True, extra_keys: int = 0
     ) -> None:
-        self.topology, self.layout = topology, Layout(topology, margins)
+        self.topology, self.layout = topology, MapLayout(topology, margins)
         width, height = natural_size(self.layout)
         self.figure, self.ax = style.axes(ax, (max(width, 4.6) + 1.6, max(height, 1.5) + 1.7))
         self.scale = 72 * float(

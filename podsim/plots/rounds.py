@@ -12,7 +12,7 @@ _FEWEST_ROUNDS = 4
 _SEVERAL = 12  # A whole number of rounds, with up to four runs of a transfer in each.
 
 
-class Rounds:
+class TransferRounds:
     """A round runs from one start of a transfer to the next of the same name."""
 
     def __init__(self, history: History, names: list[str]) -> None:

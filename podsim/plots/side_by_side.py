@@ -18,7 +18,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.units import counted, show_time
 from podsim.network import Topology
 from podsim.plots import style
-from podsim.plots.layout import Layout
+from podsim.plots.layout import MapLayout
 from podsim.plots.links import draw_load
 from podsim.plots.pod import PodDrawing, natural_size
 from podsim.results.link_changes import LinkChanges, Overlay, values_at
@@ -38,7 +38,7 @@ def panels(
         if len(given := _listed(axes)) != count:
             raise InputError(f"there are {count} topologies to draw; give {count} axes, not {len(given)}")
         return style.axes(given[0])[0], [style.axes(each)[1] for each in given]
-    width, height = np.max([natural_size(Layout(each, margins)) for each in topologies], axis=0)
+    width, height = np.max([natural_size(MapLayout(each, margins)) for each in topologies], axis=0)
     columns = 1 if width > 1.5 * height else math.ceil(count / math.ceil(count / _MOST_ACROSS))
     rows = math.ceil(count / columns)
     shrink = min(1.0, (13 if margins else 11) / (columns * width), (5.5 if margins else 3.5) / height)

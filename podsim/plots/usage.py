@@ -14,7 +14,7 @@ from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.plots.links import round_up
 from podsim.plots.options import wanted
-from podsim.plots.rounds import Rounds
+from podsim.plots.rounds import TransferRounds
 
 if TYPE_CHECKING:
     from podsim.arrays import Floats
@@ -57,11 +57,11 @@ def plot_by_axis(use: LinkUse, link: int, window: Window | None, ax: Axes | None
     return figure
 
 
-def _crowded_rounds(use: LinkUse, edges: Floats, shares: Floats) -> Rounds | None:
+def _crowded_rounds(use: LinkUse, edges: Floats, shares: Floats) -> TransferRounds | None:
     """The run's rounds, if there are too many to draw between `edges`."""
     if not use.bytes.any():
         return None
-    rounds = Rounds(use.history, use.titles)
+    rounds = TransferRounds(use.history, use.titles)
     count = len(rounds.of_commonest(*edges[[0, -1]]))
     swings = np.abs(np.diff(shares)).sum() / 2 / (shares.max() or 1)
     return rounds if count > _MOST_SWINGS or (count and swings > _MOST_SWINGS) else None

@@ -29,7 +29,7 @@ def walk(program: Program, runs: int = 1, overlaps: bool = False) -> Iterator[Vi
             yield from walk(part, runs * rounds, overlaps or len(node.parts) > 1)
 
 
-class Chain(ABC):
+class LongestChain(ABC):
     """Follows the longest chain through a program, for an array of times at once.
 
     A subclass says what the times are, and what each operation does to them. It may change them in place.

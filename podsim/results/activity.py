@@ -32,7 +32,7 @@ class Activity:
     def _kinds(self) -> tuple[Ints, Ints]:
         """One chip of each kind, and the kind of every chip."""
         random = np.random.default_rng(0)
-        marks = self.history.paces_of(np.arange(self.chips)).astype(np.int64)
+        marks = self.history.cohorts_of(np.arange(self.chips)).astype(np.int64)
         # Spans that look their chips up alike are first added together, which is far less work.
         shared: dict[int, tuple[Span, Ints]] = {}
         for span in self.history.spans:
@@ -52,11 +52,11 @@ class Activity:
     def intervals(self, wanted: Filter, ranks: Ints) -> tuple[Ints, Ints, Ints, Ints]:
         """Each run of a wanted operation on each of `ranks`: its record, index in `ranks`, start and end."""
         history, place = self.history, self._places(ranks)
-        paces, parts = history.paces_of(ranks), [np.empty((4, 0), np.int64)]
+        cohorts, parts = history.cohorts_of(ranks), [np.empty((4, 0), np.int64)]
         for span, rows in zip(history.spans, history.rows_by_span, strict=True):
             if wanted(history.records[span.record]):
                 places, starts, ends = _on_chips(span, ranks, place)
-                shifts = history.row_shifts[paces[places], rows[:, None]]
+                shifts = history.row_shifts[cohorts[places], rows[:, None]]
                 part = np.empty((4, len(shifts), len(places)), np.int64)
                 part[0], part[1], part[2], part[3] = span.record, places, starts + shifts, ends + shifts
                 parts.append(part.reshape(4, -1))
@@ -125,14 +125,14 @@ class Activity:
     def finish(self) -> Floats:
         examples, kinds = self._kinds
         history, latest = self.history, np.zeros(len(examples), np.int64)
-        paces, last_shifts = (
-            history.paces_of(examples),
+        cohorts, last_shifts = (
+            history.cohorts_of(examples),
             np.zeros((len(history.spans), len(history.row_shifts)), np.int64),
         )
         np.maximum.at(last_shifts, history.row_spans, history.row_shifts.T)
         for span, shifts in zip(history.spans, last_shifts, strict=True):
             places, _, ends = _on_chips(span, examples, self._example_places)
-            latest[places] = np.maximum(latest[places], ends + shifts[paces[places]])
+            latest[places] = np.maximum(latest[places], ends + shifts[cohorts[places]])
         return latest[kinds] / TICKS
 
 

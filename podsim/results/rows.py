@@ -12,7 +12,7 @@ from podsim.simulation.history import SECTION, History
 _MIXER = 0x1E3779B97F4A7C15  # Any large odd number.
 
 
-class Run(NamedTuple):
+class RowRun(NamedTuple):
     """One row of a run on one chip. Its times include the row's shift."""
 
     span: int
@@ -23,14 +23,14 @@ class Run(NamedTuple):
 
 
 class Rows:
-    """As the chips of one pace ran them. Sections are left out, as they only hold other rows."""
+    """As the chips of one cohort ran them. Sections are left out, as they only hold other rows."""
 
-    def __init__(self, history: History, pace: int) -> None:
-        self.history, self.pace = history, pace
+    def __init__(self, history: History, cohort: int) -> None:
+        self.history, self.cohort = history, cohort
         is_own = np.array([history.records[span.record].unit != SECTION for span in history.spans], bool)
         edges = [(span.ends.min(), span.ends.max()) for span in history.spans]
         chosen = is_own[history.row_spans]
-        spans, shifts = history.row_spans[chosen], history.row_shifts[pace, chosen]
+        spans, shifts = history.row_spans[chosen], history.row_shifts[cohort, chosen]
         times = np.array(edges, np.int64).reshape(-1, 2)[spans] + shifts[:, None]
         order = np.argsort(times[:, 1], kind="stable")
         self.spans, self.shifts = spans[order], shifts[order]
@@ -38,7 +38,7 @@ class Rows:
         # No later row ends anywhere before these. So a search can stop early.
         self.soonest_ends = np.minimum.accumulate(self.first_ends[::-1])[::-1].copy()
 
-    def ending_on(self, chip: int, time: int) -> Iterator[Run]:
+    def ending_on(self, chip: int, time: int) -> Iterator[RowRun]:
         """What a chip ends at `time`, if it took any time. First come the rows that no chip ends later."""
         for span, shift in self._ending_at(time):
             if (run := self.on(span, shift, chip)) and run.start < run.end == time:
@@ -51,7 +51,7 @@ class Rows:
             if self.first_ends.item(row) <= time:
                 yield self.spans.item(row), self.shifts.item(row)
 
-    def last_before(self, time: int, chip: int) -> Run | None:
+    def last_before(self, time: int, chip: int) -> RowRun | None:
         """What a chip last ended before `time`."""
         best = None
         for row in reversed(range(self.soonest_ends.searchsorted(time))):
@@ -62,7 +62,7 @@ class Rows:
                 best = run
         return best
 
-    def on(self, span: int, shift: int, chip: int) -> Run | None:
+    def on(self, span: int, shift: int, chip: int) -> RowRun | None:
         """A row on one chip, or None if that has no part in it."""
         found, place = self.history.spans[span], chip
         if found.chips is not None:
@@ -73,16 +73,16 @@ class Rows:
             place = found.which.item(place)
         start = found.starts.item(place if len(found.starts) > 1 else 0)
         end = found.ends.item(place if len(found.ends) > 1 else 0)
-        return Run(span, shift, chip, start + shift, end + shift)
+        return RowRun(span, shift, chip, start + shift, end + shift)
 
-    def anywhere(self, time: int) -> Iterator[Run]:
+    def anywhere(self, time: int) -> Iterator[RowRun]:
         """The rows that take some time and end at `time`, each on the first chip where it does."""
         for span, shift in self._ending_at(time):
             found = self.history.spans[span]
             starts, ends = found.times()
             ending = (ends + shift == time) & (starts < ends)
-            if (paces := self.history.chip_paces) is not None:
-                ending = ending & ((paces if found.chips is None else paces[found.chips]) == self.pace)
+            if (cohorts := self.history.chip_cohorts) is not None:
+                ending = ending & ((cohorts if found.chips is None else cohorts[found.chips]) == self.cohort)
             if ending.any():
                 place = int(ending.argmax())
                 if run := self.on(span, shift, place if found.chips is None else int(found.chips[place])):

@@ -15,7 +15,7 @@ from podsim.program import Permutation, Transfer
 from podsim.service import Service
 from podsim.simulation.binding import RoutedTransfer
 from podsim.simulation.events import Signal
-from podsim.simulation.links import Links, Twins
+from podsim.simulation.links import LinkDriver, Twins
 from podsim.simulation.log import Entry
 
 
@@ -31,7 +31,7 @@ class _Parts(NamedTuple):
 class Departures:
     """A message waits only until those before it have left, which never depends on another chip's start."""
 
-    def __init__(self, links: Links) -> None:
+    def __init__(self, links: LinkDriver) -> None:
         self.links, self.env, binding = links, links.env, links.binding
         chip = binding.topology.chip
         self.in_order = bool(chip and chip.ici and chip.ici.in_order)

@@ -176,7 +176,7 @@ class JobRun(NamedTuple):
         return (self.end - self.start) / self.alone if self.alone else 1.0
 
 
-class Edges(NamedTuple):
+class RowTimes(NamedTuple):
     """When the first and the last chip started some rows, and ended them."""
 
     first_start: Ints
@@ -191,10 +191,10 @@ def _edges(starts: Ints, ends: Ints) -> tuple[int, ...]:
     return starts.min(), starts.max(), ends.min(), ends.max()
 
 
-def _paced_edges(starts: Ints, ends: Ints, paces: Ints, shifts: Ints) -> list[Ints]:
-    """The fields of `Edges` for the rows of one span, from its chips' times and paces."""
-    order = np.argsort(paces, kind="stable")
-    used, firsts = np.unique(paces[order], return_index=True)
+def _cohort_edges(starts: Ints, ends: Ints, cohorts: Ints, shifts: Ints) -> list[Ints]:
+    """The fields of `RowTimes` for the rows of one span, from its chips' times and cohorts."""
+    order = np.argsort(cohorts, kind="stable")
+    used, firsts = np.unique(cohorts[order], return_index=True)
     return [
         pick.reduce(pick.reduceat(times[order], firsts)[:, None] + shifts[used])
         for times in (starts, ends)
@@ -206,8 +206,8 @@ def _paced_edges(starts: Ints, ends: Ints, paces: Ints, shifts: Ints) -> list[In
 class History:
     """Row i of the run is span `row_spans[i]`, moved later by a shift. Rows are in order of start.
 
-    The rounds of a loop that repeat exactly share their spans. Chips go through them at one pace, unless the
-    pod falls into parts with periods of their own.
+    The rounds of a loop that repeat exactly share their spans. A cohort is the chips that go through all
+    loops with the same periods. There is just one, unless the pod falls into independent parts.
     """
 
     time: int
@@ -216,8 +216,8 @@ class History:
     spans: list[Span]
     row_spans: Ints
     row_shifts: Ints
-    """As [pace, row]."""
-    chip_paces: Ints | None
+    """As [cohort, row]."""
+    chip_cohorts: Ints | None
     """None if there is just one."""
     usage: Usage
     """What the links sent in the rounds that were simulated."""
@@ -250,17 +250,17 @@ class History:
         return None if number is None else self.records[self.jobs[number].record].name
 
     @cached_property
-    def edges(self) -> Edges:
+    def edges(self) -> RowTimes:
         """Those of every row."""
         found = np.empty((4, len(self.row_spans)), np.int64)
-        if self.chip_paces is None:
+        if self.chip_cohorts is None:
             by_span = np.array([_edges(span.starts, span.ends) for span in self.spans], np.int64)
-            return Edges(*by_span.reshape(-1, 4).T[:, self.row_spans] + self.row_shifts)
+            return RowTimes(*by_span.reshape(-1, 4).T[:, self.row_spans] + self.row_shifts)
         for span, rows in zip(self.spans, self.rows_by_span, strict=True):
-            paces = self.chip_paces if span.chips is None else self.chip_paces[span.chips]
-            starts, ends, paces = np.broadcast_arrays(*span.times(), paces)
-            found[:, rows] = _paced_edges(starts, ends, paces, self.row_shifts[:, rows])
-        return Edges(*found)
+            cohorts = self.chip_cohorts if span.chips is None else self.chip_cohorts[span.chips]
+            starts, ends, cohorts = np.broadcast_arrays(*span.times(), cohorts)
+            found[:, rows] = _cohort_edges(starts, ends, cohorts, self.row_shifts[:, rows])
+        return RowTimes(*found)
 
     @cached_property
     def rows_by_span(self) -> Sequence[Ints]:
@@ -269,8 +269,8 @@ class History:
             : len(self.spans)
         ]
 
-    def paces_of(self, chips: Ints) -> Ints:
-        return np.zeros_like(chips) if self.chip_paces is None else self.chip_paces[chips]
+    def cohorts_of(self, chips: Ints) -> Ints:
+        return np.zeros_like(chips) if self.chip_cohorts is None else self.chip_cohorts[chips]
 
     def in_order(self) -> Self:
         """With its rows in order of start."""

@@ -41,7 +41,7 @@ class Running:
     """The members that ended before their twins."""
 
 
-class Links:
+class LinkDriver:
     """Lets the fabric run until SimPy's next event or until a chip finishes, whichever is first."""
 
     def __init__(self, env: Clock, log: Log, binding: Binding) -> None:

@@ -18,7 +18,7 @@ from podsim.simulation.branches import Branches
 from podsim.simulation.departures import Departures
 from podsim.simulation.events import Clock
 from podsim.simulation.jitter import Draws
-from podsim.simulation.links import Links
+from podsim.simulation.links import LinkDriver
 from podsim.simulation.log import Log, Scope
 from podsim.simulation.loops.copying import Loops
 from podsim.simulation.units import Units
@@ -97,9 +97,9 @@ class Pod:
         return shares.of(rank)
 
 
-def _kind_of_links(binding: Binding) -> type[Links]:
+def _kind_of_links(binding: Binding) -> type[LinkDriver]:
     if not binding.faults:
-        return Links
+        return LinkDriver
     # Numba is slow to import, and a run that only computes has no need of it.
     from podsim.simulation.faults.links import ChangingLinks
 

@@ -206,7 +206,7 @@ def _stuck(pod: Pod, ends: dict[int, int]) -> str:
 def _history(pod: Pod, bounds: Bounds, chain: int) -> History:
     symmetry, spans, end = pod.symmetry, pod.log.finish(), pod.env.now + pod.env.skipped
     check_span(end / TICKS)
-    rows, shifts, paces = unfold_rows(spans, pod.loops.folds)
+    rows, shifts, cohorts = unfold_rows(spans, pod.loops.folds)
     usage, copied, curve_copies = unfold_links(pod.links.usage(), pod.loops.folds)
     return History(
         time=end,
@@ -215,7 +215,7 @@ def _history(pod: Pod, bounds: Bounds, chain: int) -> History:
         spans=spans,
         row_spans=rows,
         row_shifts=shifts,
-        chip_paces=paces[symmetry.chip_classes] if len(shifts) > 1 else None,
+        chip_cohorts=cohorts[symmetry.chip_classes] if len(shifts) > 1 else None,
         usage=usage,
         link_curves=symmetry.link_classes if symmetry.copies > 1 and len(usage.times) else None,
         copied=copied,

@@ -8,7 +8,7 @@ import simpy
 from podsim.program import Work
 from podsim.simulation.binding import Binding
 from podsim.simulation.events import Clock, Signal
-from podsim.simulation.links import Links
+from podsim.simulation.links import LinkDriver
 from podsim.simulation.log import Entry, Log, Scope
 
 UnitKey = tuple[str, int]
@@ -21,7 +21,7 @@ class Units:
     Work that may find HBM short is timed by the fabric instead, and what comes behind it has to wait.
     """
 
-    def __init__(self, env: Clock, log: Log, binding: Binding, links: Links) -> None:
+    def __init__(self, env: Clock, log: Log, binding: Binding, links: LinkDriver) -> None:
         self.env, self.log, self.binding, self.links = env, log, binding, links
         self.free_at: dict[UnitKey, int] = defaultdict(int)
         self.waiting: dict[UnitKey, deque[tuple[Work, Entry, int, Signal]]] = {}

@@ -33,7 +33,7 @@ class Compute(BaseStep):
         return (Work(name=name, kind="compute", chips=context.chips, seconds=self.time),)
 
 
-class Matmul(BaseStep):
+class MatmulStep(BaseStep):
     """`batch` separate multiplies of inputs (m x k) by weights (k x n)."""
 
     m: Count
@@ -49,7 +49,7 @@ class Matmul(BaseStep):
         return _work(context, name, "matmul", cost, remark, critical_batch=rows)
 
 
-class Elementwise(BaseStep):
+class ElementwiseStep(BaseStep):
     """`ops` operations for each element on the vector unit, from `inputs` arrays to one."""
 
     shape: Shape

@@ -105,7 +105,7 @@ def _in_company(branches: list[Program]) -> list[Program]:
     ]
 
 
-class Repeat(BaseStep):
+class RepeatStep(BaseStep):
     """Runs `program` `times` times. With a `name`, it is also reported as a whole."""
 
     times: Whole

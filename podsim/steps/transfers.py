@@ -61,7 +61,7 @@ class GroupStep(BaseStep):
         return group
 
 
-class Collective(GroupStep):
+class CollectiveStep(GroupStep):
     """`size` is the whole buffer on one chip."""
 
     kind: ClassVar[AnyKind]
@@ -72,25 +72,25 @@ class Collective(GroupStep):
         return (context.collective(self.kind, self.size, self.group(context), name, self.algorithm),)
 
 
-class AllReduce(Collective):
+class AllReduce(CollectiveStep):
     """Every chip ends with the sum of all the buffers of `size` bytes."""
 
     kind = "all_reduce"
 
 
-class ReduceScatter(Collective):
+class ReduceScatter(CollectiveStep):
     """Every chip ends with one shard of the sum of all the buffers of `size` bytes."""
 
     kind = "reduce_scatter"
 
 
-class AllGather(Collective):
+class AllGather(CollectiveStep):
     """Every chip starts with one shard, and ends with all `size` bytes."""
 
     kind = "all_gather"
 
 
-class Rooted(Collective):
+class Rooted(CollectiveStep):
     """One chip of each group differs from the rest. The step names one, and the others have its place."""
 
     def rooted(self, context: Context, name: str, key: str, chip: ChipRef | None) -> Program:

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 import podsim
 from podsim.players.explorer import traffic, usage, view
 from podsim.plots import style
-from podsim.plots.layout import Layout
+from podsim.plots.layout import MapLayout
 
 NAME = "</script><b>=1 梯度"
 COLOUR_AT = """([x, y]) => {
@@ -42,7 +42,7 @@ def explore(visit):
 
 def place(box, result, link, zoom=1):
     """The middle of a link's arrow in a map that fills `box`, zoomed about its centre."""
-    layout = Layout(result.topology)
+    layout = MapLayout(result.topology)
     (arrow, *_) = np.flatnonzero(layout.links == result.link_use.find(link))
     corners = layout.arrows(0.08 if layout.grid else 0.03, 0.2, 1.9)[arrow]
     point = 0.65 * corners[[0, 4]].mean(axis=0) + 0.35 * (corners[1] + (corners[4] - corners[0]) / 2)

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 import podsim
 from podsim import InputError
 from podsim.plots import style
-from podsim.plots.layout import Layout
+from podsim.plots.layout import MapLayout
 
 
 def drawn(figure, gid):
@@ -49,7 +49,7 @@ def ideal(shape, **more):
 )
 def test_every_link_has_a_place_of_its_own(topology):
     pod = podsim.make_topology(topology)
-    layout, wiring = Layout(pod), pod.wiring
+    layout, wiring = MapLayout(pod), pod.wiring
     twice = wiring.wraps & np.isin(wiring.axis, ["x", "y"]) & (len(pod.shape) > 1)
     assert (np.bincount(layout.links, minlength=len(wiring)) == (wiring.target >= 0) + 1 * twice).all()
     ends = np.hstack([layout.tails, layout.heads]).round(6)
@@ -66,14 +66,14 @@ def test_a_send_colours_one_direction_by_its_utilisation():
 
 def test_a_wrap_link_leaves_one_edge_and_enters_the_other():
     result = run(ideal("4x4"), send([3, 1], [0, 1]))
-    columns = Layout(result.topology).centres[:, 0]
+    columns = MapLayout(result.topology).centres[:, 0]
     (_, leaving, _), (entering, _, _) = busy_arrows(result.plot_links())
     assert leaving[0] > columns.max() and entering[0] < columns.min()
 
 
 def test_a_twisted_wrap_link_leads_to_the_layer_four_on():
     pod = podsim.make_topology("4x4x8-twisted")
-    layout = Layout(pod)
+    layout = MapLayout(pod)
     ranks, places = layout.copies()
     beyond = np.linalg.norm(places - layout.centres[pod.rank([3, 1, 1])], axis=1).argmin()
     assert ranks[beyond] == pod.rank([0, 1, 5])
@@ -83,7 +83,7 @@ def test_a_z_link_is_a_diagonal_in_the_lower_layer():
     result = run(ideal("3x3x3"), send([1, 1, 1], [1, 1, 0]))
     ((tail, tip, _),) = busy_arrows(result.plot_links())
     assert tip - tail == pytest.approx([tip[0] - tail[0]] * 2) and tip[0] < tail[0]
-    assert np.linalg.norm(tip - Layout(result.topology).centres[result.topology.rank([1, 1, 0])]) < 0.3
+    assert np.linalg.norm(tip - MapLayout(result.topology).centres[result.topology.rank([1, 1, 0])]) < 0.3
 
 
 def test_a_send_between_slices_shows_its_four_links():
@@ -93,7 +93,7 @@ def test_a_send_between_slices_shows_its_four_links():
 def test_faults_are_marked_where_they_are():
     faults = [{"link": [5, 6]}, {"link": [9, 10], "speed": 0.5}, {"chip": 12, "speed": 0.5}]
     result = run(ideal("4x4", faults=faults), send(0, 1))
-    figure, centres = result.plot_links(), Layout(result.topology).centres
+    figure, centres = result.plot_links(), MapLayout(result.topology).centres
     for label, chips in {"dead cable": [5, 6], "slow cable": [9, 10], "slow chip": [12]}.items():
         assert np.allclose(drawn(figure, label).get_xydata(), centres[chips].mean(axis=0))
         assert label in [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
@@ -176,13 +176,13 @@ def test_results_and_topologies_show_themselves(two_sends):
 )
 def test_the_chips_of_a_small_graph_are_apart_and_numbered(graph):
     pod = podsim.make_topology(graph)
-    layout = Layout(pod)
+    layout = MapLayout(pod)
     assert pdist(layout.centres).min() > 0.7
     assert not layout.group_labels()
     assert {str(rank) for rank in range(pod.chips)} <= {text.get_text() for text in pod.plot().axes[0].texts}
 
 
 def test_a_grid_given_as_a_graph_is_drawn_square_with_the_page():
-    layout = Layout(podsim.make_topology(nx.grid_2d_graph(4, 7)))
+    layout = MapLayout(podsim.make_topology(nx.grid_2d_graph(4, 7)))
     spans = abs(layout.heads - layout.tails)
     assert (spans.min(axis=1) < 0.15 * spans.max(axis=1)).all()

@@ -12,7 +12,7 @@ from matplotlib import pyplot
 import podsim
 from podsim import InputError
 from podsim.plots import style
-from podsim.plots.layout import Layout
+from podsim.plots.layout import MapLayout
 from podsim.studies.comparison.diff import Diff
 
 EXCHANGE = {"topology": "8x8", "program": [{"all_to_all": {"size": "64 MiB"}}]}
@@ -67,7 +67,7 @@ def test_the_middle_of_the_mesh_stands_out_on_the_map_of_the_difference(wirings)
         for ax in (torus, mesh, change)
     }
     assert colours[torus] == pytest.approx(np.tile(style.HEAT(0.5), (len(colours[torus]), 1)), abs=0.02)
-    links = Layout(wirings.a.topology).links
+    links = MapLayout(wirings.a.topology).links
     for ends, share in {(3, 4): 1, (2, 3): 7 / 8, (1, 2): 1 / 2, (0, 1): -1 / 8}.items():
         (colour,) = colours[change][links == wirings.a.link_use.find(ends)]
         assert colour == pytest.approx(style.diverging()((1 + share) / 2), abs=0.02)

@@ -10,7 +10,7 @@ import podsim
 from podsim.studies.plan.search import Hardware, StepPlanner, distinct_chips
 from podsim.studies.plan.slices import slices
 from podsim.workloads.transformer.layout import Layout
-from podsim.workloads.transformer.layouts.paces import groups_at
+from podsim.workloads.transformer.layouts.byte_times import groups_at
 from podsim.workloads.transformer.layouts.sites import Sites
 
 DENSE = {

@@ -23,17 +23,17 @@ CHUNKS, MOST_PARTS = 1024, 12  # Few chips cut their shards into parts, which li
 PATIENCE = 1.3  # How fast the limit grows once the rounds have taken twice as long as planned.
 
 
-class Round(NamedTuple):
+class GossipRound(NamedTuple):
     """Link i carries the next `counts[i]` of `chunks`."""
 
     counts: Ints
     chunks: Ints
 
 
-class Plan(NamedTuple):
+class GossipPlan(NamedTuple):
     sources: Ints
     targets: Ints
-    rounds: list[Round]
+    rounds: list[GossipRound]
     seconds_per_byte: float
     """The rounds' busiest links take this long in all for each byte of a chunk."""
 
@@ -92,7 +92,7 @@ def _across_slices(group: Group, shard_edges: Ints) -> Stage:
     return radiate("copy", [(level, shard_edges[shard], shard_edges[shard + 1])])
 
 
-def _stage(plan: Plan, each: Round, edges: Ints) -> Stage:
+def _stage(plan: GossipPlan, each: GossipRound, edges: Ints) -> Stage:
     path, first = np.stack([plan.sources, plan.targets], axis=1).ravel(), 2 * np.arange(len(plan.sources))
     steps = np.broadcast_to(1, len(each.chunks))
     return Stage(
@@ -106,12 +106,12 @@ def _stage(plan: Plan, each: Round, edges: Ints) -> Stage:
     )
 
 
-def _best_plan(group: Group, chunk: float) -> Plan:
+def _best_plan(group: Group, chunk: float) -> GossipPlan:
     """More rounds load the links more evenly, and each costs a latency."""
     chip = group.topology.chip
     latency = group.topology.mean_latency + (chip.ici.step if chip and chip.ici else 0)
 
-    def time(plan: Plan) -> float:
+    def time(plan: GossipPlan) -> float:
         return plan.seconds_per_byte * chunk + len(plan.rounds) * latency
 
     best = _plan(group, None)
@@ -135,7 +135,7 @@ def _least_seconds_per_byte(group: Group) -> float:
 
 
 @lru_cache(maxsize=12)
-def _plan(group: Group, rounds: int | None) -> Plan:
+def _plan(group: Group, rounds: int | None) -> GossipPlan:
     """With a limit that would spread the bytes over about so many rounds."""
     # Numba is slow to import, and a run that only computes has no need of it.
     from podsim.collectives.algorithms.spreading import Inlets, spread_once
@@ -160,8 +160,8 @@ def _plan(group: Group, rounds: int | None) -> Plan:
         counts = np.zeros(len(sources), np.int64)
         spread_once(inlets, since, turn, limit, room, counts)
         if moved := counts.sum():
-            found.append(Round(counts, room[:moved]))
+            found.append(GossipRound(counts, room[:moved]))
         room, turn = room[moved:], turn + 1
         if rounds and turn > 2 * rounds:
             limit *= PATIENCE
-    return Plan(sources, targets, found, float(sum((each.counts * byte_times).max() for each in found)))
+    return GossipPlan(sources, targets, found, float(sum((each.counts * byte_times).max() for each in found)))

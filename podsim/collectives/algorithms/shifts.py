@@ -12,7 +12,7 @@ from podsim.collectives.groups.group import Group
 from podsim.collectives.schedule import Schedule, Stage, even_cuts
 
 
-class Round(NamedTuple):
+class ShiftRound(NamedTuple):
     """What a chip holds for the one `carried[i]` from it goes to the one `steps[i]` from it.
 
     Both are cells of the grid, numbered row-major, which stand for their offset from cell 0.
@@ -28,7 +28,7 @@ class Shifted(Sequence[Stage]):
 
     grid: Ints
     """Places."""
-    rounds: list[Round]
+    rounds: list[ShiftRound]
     size: int
 
     def __len__(self) -> int:
@@ -84,12 +84,12 @@ class Shifted(Sequence[Stage]):
 
 def direct(kind: str, size: int, group: Group) -> Schedule:
     others = np.arange(1, group.size)
-    return _schedule(group, size, [Round(others, others)])
+    return _schedule(group, size, [ShiftRound(others, others)])
 
 
 def pairwise(kind: str, size: int, group: Group) -> Schedule:
     """In round k, each chip sends to the one k cells on, and hears from the one k cells back."""
-    return _schedule(group, size, [Round(each, each) for each in np.arange(1, group.size)[:, None]])
+    return _schedule(group, size, [ShiftRound(each, each) for each in np.arange(1, group.size)[:, None]])
 
 
 def by_axis(kind: str, size: int, group: Group) -> Schedule:
@@ -116,11 +116,11 @@ def _axes(group: Group) -> Iterator[tuple[Ints, int, int]]:
         stride *= side
 
 
-def _round(steps: Ints) -> Round:
+def _round(steps: Ints) -> ShiftRound:
     """From each offset's step, which is 0 for what stays."""
     carried = np.flatnonzero(steps)
-    return Round(steps[carried], carried)
+    return ShiftRound(steps[carried], carried)
 
 
-def _schedule(group: Group, size: int, rounds: list[Round]) -> Schedule:
+def _schedule(group: Group, size: int, rounds: list[ShiftRound]) -> Schedule:
     return Schedule(Shifted(group.geometry.layout, rounds, size))

@@ -23,7 +23,7 @@ BATCH = 8  # The chunks that set off in each stage. With fewer, links run out of
 CHUNKS_A_HOP = 16  # Chunks are no smaller than lets so many be in flight on one link.
 
 
-class Edges(NamedTuple):
+class ChunkTrees(NamedTuple):
     """Each chunk's tree, as [chunk, chip]. A root has no parent, and a depth of 0."""
 
     parents: Ints
@@ -53,19 +53,19 @@ def _chunks(kind: AnyKind, size: int, group: Group, count: int) -> tuple[Ints, I
 
 
 @lru_cache(maxsize=2)
-def _trees(group: Group, kind: AnyKind, roots: bytes) -> tuple[Edges | None, Edges | None]:
+def _trees(group: Group, kind: AnyKind, roots: bytes) -> tuple[ChunkTrees | None, ChunkTrees | None]:
     """Those that the sums go up, and those that the copies go down."""
     # Numba is slow to import, and a run that only computes has no need of it.
-    from podsim.collectives.algorithms.tree_packing import Costs, Growth, pack
+    from podsim.collectives.algorithms.tree_packing import EdgeCosts, Growth, pack
     from podsim.cost.best_possible import for_collective
 
     sources, targets = _edges(group)
     ends = np.array([(targets, sources)] * adds(kind) + [(sources, targets)] * copies(kind))
     least = for_collective(group.topology, kind, group.members, group.root).seconds_per_byte
-    costs = Costs.of(group.topology, group.members.T[sources], group.members.T[targets], least)
+    costs = EdgeCosts.of(group.topology, group.members.T[sources], group.members.T[targets], least)
     growth = Growth.of(ends[:, 0], ends[:, 1], group.size)
     parents, depths = pack(growth, costs, np.frombuffer(roots, np.int64).copy())
-    inward, outward = Edges(parents[0], depths[0]), Edges(parents[-1], depths[-1])
+    inward, outward = ChunkTrees(parents[0], depths[0]), ChunkTrees(parents[-1], depths[-1])
     return inward if adds(kind) else None, outward if copies(kind) else None
 
 
@@ -83,7 +83,7 @@ def _edges(group: Group) -> Ints:
     return np.hstack(edges)
 
 
-def _pipelined(inward: Edges | None, outward: Edges | None, start: Ints, stop: Ints) -> Schedule:
+def _pipelined(inward: ChunkTrees | None, outward: ChunkTrees | None, start: Ints, stop: Ints) -> Schedule:
     """A piece for each edge of each tree. Stages only give the order in which waiting pieces take a link."""
     trees = [each for each in (inward, outward) if each]
     parents, depths = (np.stack(column) for column in zip(*trees, strict=True))

@@ -28,7 +28,7 @@ class Growth(NamedTuple):
         return cls(first, np.argsort(tails, kind="stable"), tails.copy(), heads.copy())
 
 
-class Costs(NamedTuple):
+class EdgeCosts(NamedTuple):
     """A chunk on edge e keeps each of `links[first[e] : first[e + 1]]` busy for its entry in `times`."""
 
     first: Ints
@@ -57,7 +57,7 @@ class Costs(NamedTuple):
 
 
 @kernel
-def pack(growth: Growth, costs: Costs, roots: Ints) -> tuple[Ints, Ints]:
+def pack(growth: Growth, costs: EdgeCosts, roots: Ints) -> tuple[Ints, Ints]:
     """Each chip's parent and depth, as [kind of tree, chunk, chip]."""
     shape = len(growth.first), len(roots), growth.first.shape[1] - 1
     parents, depths = np.full(shape, NONE, np.int32), np.full(shape, NONE, np.int32)
@@ -83,7 +83,7 @@ def _grow(
     growth: Growth,
     kind: int,
     chip: int,
-    costs: Costs,
+    costs: EdgeCosts,
     floor: float,
     busy: Floats,
     parents: Ints,
@@ -116,7 +116,7 @@ def _grow(
 
 
 @hot
-def _price(costs: Costs, busy: Floats, edge: int) -> float:
+def _price(costs: EdgeCosts, busy: Floats, edge: int) -> float:
     """A soft maximum of how long its links would send, so that an edge with a detour costs more."""
     price = -np.inf
     for entry in range(costs.first[edge], costs.first[edge + 1]):

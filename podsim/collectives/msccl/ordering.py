@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from itertools import zip_longest
 
-from podsim.collectives.msccl.reading import ACTIONS, Algo, Block, Step
+from podsim.collectives.msccl.reading import ACTIONS, Algo, Block, MscclStep
 from podsim.inputs.errors import InputError
 
 _HANG = "so the schedule would hang"
@@ -25,10 +25,10 @@ class Ordering:
         self.steps = self._sorted(steps)
         self._turn = {step: turn for turn, step in enumerate(self.steps)}
 
-    def awaited(self, step: Step) -> list[Step]:
+    def awaited(self, step: MscclStep) -> list[MscclStep]:
         return [*self.local[step], self.sender_of[step]] if step in self.sender_of else self.local[step]
 
-    def precedes(self, early: Step, late: Step) -> bool:
+    def precedes(self, early: MscclStep, late: MscclStep) -> bool:
         """Whether `late` must wait for `early`. The search tries their own GPU first."""
         if any(
             own <= late.index and other >= early.index for own, other in self._waits[late.block, early.block]
@@ -44,7 +44,7 @@ class Ordering:
                     (waiting.appendleft if other.block.gpu == late.block.gpu else waiting.append)(other)
         return False
 
-    def _sorted(self, steps: list[Step]) -> list[Step]:
+    def _sorted(self, steps: list[MscclStep]) -> list[MscclStep]:
         followers, unmet = defaultdict(list), {step: len(self.awaited(step)) for step in steps}
         for step in steps:
             for other in self.awaited(step):
@@ -59,9 +59,9 @@ class Ordering:
             raise InputError(f"{self._circle({step: None for step in steps if unmet[step]})}, {_HANG}")
         return done
 
-    def _circle(self, stuck: dict[Step, None]) -> str:
+    def _circle(self, stuck: dict[MscclStep, None]) -> str:
         """Some steps that wait for each other, in words."""
-        trail: dict[Step, int] = {}
+        trail: dict[MscclStep, int] = {}
         step = next(iter(stuck))
         while step not in trail:
             trail[step] = len(trail)
@@ -71,10 +71,10 @@ class Ordering:
         return f"{first} waits for {', which waits for '.join([*words, 'the first' if others else 'itself'])}"
 
 
-def _matched(algo: Algo) -> dict[Step, Step]:
+def _matched(algo: Algo) -> dict[MscclStep, MscclStep]:
     """The send that each receive takes: on a channel between two GPUs, they pair up in order."""
-    sends: dict[tuple[int, int, int], list[Step]] = {}
-    receives: dict[tuple[int, int, int], list[Step]] = {}
+    sends: dict[tuple[int, int, int], list[MscclStep]] = {}
+    receives: dict[tuple[int, int, int], list[MscclStep]] = {}
     for block in algo.blocks.values():
         if own := [step for step in block.steps if ACTIONS[step.type].sends]:
             _connect(sends, (block.gpu, _peer(algo, block, "send", own[0]), block.channel), own)
@@ -101,7 +101,7 @@ def _matched(algo: Algo) -> dict[Step, Step]:
     return sender_of
 
 
-def _peer(algo: Algo, block: Block, side: str, step: Step) -> int:
+def _peer(algo: Algo, block: Block, side: str, step: MscclStep) -> int:
     peer = block.send if side == "send" else block.recv
     if peer == block.gpu or peer not in algo.scratch:
         raise InputError(
@@ -111,7 +111,7 @@ def _peer(algo: Algo, block: Block, side: str, step: Step) -> int:
 
 
 def _connect(
-    ends: dict[tuple[int, int, int], list[Step]], key: tuple[int, int, int], steps: list[Step]
+    ends: dict[tuple[int, int, int], list[MscclStep]], key: tuple[int, int, int], steps: list[MscclStep]
 ) -> None:
     if key in ends:
         raise InputError(
@@ -120,7 +120,7 @@ def _connect(
     ends[key] = steps
 
 
-def _signal(algo: Algo, step: Step, block_id: int, index: int) -> Step:
+def _signal(algo: Algo, step: MscclStep, block_id: int, index: int) -> MscclStep:
     """A block tells its progress only at steps with `hasdep`, so a wait lasts until the next of those."""
     block = algo.blocks.get((step.block.gpu, block_id))
     if not block or index >= len(block.steps):

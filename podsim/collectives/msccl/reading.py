@@ -63,11 +63,11 @@ class Block:
     send: int
     recv: int
     channel: int
-    steps: list["Step"] = field(default_factory=list)
+    steps: list["MscclStep"] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class MscclStep:
     block: Block
     index: int
     line: int
@@ -203,7 +203,7 @@ class _Reader:
         other = self._number("depid", -1, least=-1)
         after = (other, self._number("deps")) if other >= 0 else None
         signals = bool(self._number("hasdep", 0))
-        steps.append(Step(self.block, len(steps), self.line, kind, count, reads, writes, after, signals))
+        steps.append(MscclStep(self.block, len(steps), self.line, kind, count, reads, writes, after, signals))
 
     def _chunks(self, side: str) -> Chunks:
         if (buffer := self._text(f"{side}buf")) not in ("i", "o", "s"):

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from podsim.collectives.msccl.ordering import Ordering
-from podsim.collectives.msccl.reading import ACTIONS, Algo, Block, Chunks, Step
+from podsim.collectives.msccl.reading import ACTIONS, Algo, Block, Chunks, MscclStep
 from podsim.collectives.schedule import AnyKind
 from podsim.inputs.errors import InputError
 from podsim.network.ranks import show_ranks
@@ -31,11 +31,11 @@ class Message(NamedTuple):
     source: int
     target: int
     data: list[Data]
-    awaits: list[Step]
+    awaits: list[MscclStep]
     """The sends that must have arrived: for each thread block of its GPU, the last that it depends on."""
 
 
-class Run:
+class MscclRun:
     """Raises `InputError` unless the file performs `kind`. `messages` are then those that it sends."""
 
     def __init__(self, algo: Algo, kind: AnyKind, root: int) -> None:
@@ -44,10 +44,10 @@ class Run:
         if rest and kind in ("all_gather", "reduce_scatter", "all_to_all"):
             raise InputError(f"`nchunksperloop` is {algo.chunks}, which {algo.gpus} GPUs cannot share evenly")
         self.memory: dict[Cell, Data] = {}
-        self.writer: dict[Cell, Step] = {}
-        self.readers: dict[Cell, list[Step]] = defaultdict(list)
-        self.messages: dict[Step, Message] = {}
-        self.received: dict[Step, dict[Block, Step]] = {}
+        self.writer: dict[Cell, MscclStep] = {}
+        self.readers: dict[Cell, list[MscclStep]] = defaultdict(list)
+        self.messages: dict[MscclStep, Message] = {}
+        self.received: dict[MscclStep, dict[Block, MscclStep]] = {}
         """For each step, the last receive of each thread block that it comes after."""
         for gpu, source, target in algo.copies:
             if data := self._held(self._cell(gpu, "i", source)):
@@ -58,7 +58,7 @@ class Run:
             for offset in range(self._length(gpu, "o")):
                 self._check_output(gpu, offset)
 
-    def _run(self, step: Step) -> None:
+    def _run(self, step: MscclStep) -> None:
         received, terms = self._received_before(step), []
         if sender := self.ordering.sender_of.get(step):
             received = received | {step.block: step}
@@ -74,25 +74,25 @@ class Run:
             turn = max((self.messages[each].round + 1 for each in awaits), default=0)
             self.messages[step] = Message(turn, step.block.gpu, step.block.send, sums, awaits)
 
-    def _received_before(self, step: Step) -> dict[Block, Step]:
+    def _received_before(self, step: MscclStep) -> dict[Block, MscclStep]:
         earlier = [self.received[other] for other in self.ordering.local[step]]
         if len(earlier) == 1:
             return earlier[0]
         receives = sorted((each for own in earlier for each in own.values()), key=attrgetter("index"))
         return {each.block: each for each in receives}
 
-    def _read(self, step: Step, cell: Cell) -> Data:
+    def _read(self, step: MscclStep, cell: Cell) -> Data:
         if writer := self.writer.get(cell):
             self._check_order(writer, step, cell)
         self.readers[cell].append(step)
         return self._held(cell) or Data(fault=f"{step} reads {_show(cell)} before anything is written there")
 
-    def _write(self, step: Step, cell: Cell, data: Data) -> None:
+    def _write(self, step: MscclStep, cell: Cell, data: Data) -> None:
         for other in [*self.readers.pop(cell, []), self.writer.get(cell, step)]:
             self._check_order(other, step, cell)
         self.memory[cell], self.writer[cell] = data, step
 
-    def _check_order(self, early: Step, late: Step, cell: Cell) -> None:
+    def _check_order(self, early: MscclStep, late: MscclStep, cell: Cell) -> None:
         if early.block is not late.block and not self.ordering.precedes(early, late):
             raise InputError(
                 f"{early} and {late} both use {_show(cell)}, which one writes, and neither waits for the "
@@ -132,7 +132,7 @@ class Run:
             found = f"no step of gpu {gpu} writes {_show(cell)}"
         raise InputError(f"{found}; after the {self.kind} it should hold {_describe(wanted)}")
 
-    def _cells(self, step: Step, chunks: Chunks) -> list[Cell]:
+    def _cells(self, step: MscclStep, chunks: Chunks) -> list[Cell]:
         gpu, (buffer, offset) = step.block.gpu, chunks
         if offset + step.count > (length := self._length(gpu, buffer)):
             last = offset + step.count - 1
@@ -155,7 +155,7 @@ class Run:
 _SHARDS = {("all_gather", "i"), ("reduce_scatter", "o")}
 
 
-def _sum(step: Step, first: Data, second: Data) -> Data:
+def _sum(step: MscclStep, first: Data, second: Data) -> Data:
     """A wrong sum is no fault until it reaches the output."""
     if first.fault or second.fault:
         return first if first.fault else second

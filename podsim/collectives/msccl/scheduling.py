@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.collectives.msccl.reading import Block, Step, read_algo
-from podsim.collectives.msccl.running import Message, Run
+from podsim.collectives.msccl.reading import Block, MscclStep, read_algo
+from podsim.collectives.msccl.running import Message, MscclRun
 from podsim.collectives.proof import check
 from podsim.collectives.replay import ScheduleError
 from podsim.collectives.schedule import Action, AnyKind, Schedule, Stage, even_cuts
@@ -31,7 +31,7 @@ class MscclSchedule:
                 raise InputError(
                     f"it is for {algo.gpus} GPUs, and each group has {chips} chips; set `over` or `chips`"
                 )
-            messages = Run(algo, kind, root).messages
+            messages = MscclRun(algo, kind, root).messages
         except InputError as error:
             raise InputError(f"{path.name}: {error.message}") from None
         self.kind, self.chips, self.chunks, self.root = kind, chips, algo.chunks, root
@@ -75,7 +75,7 @@ class MscclSchedule:
         )
 
 
-def _are_in_step(messages: dict[Step, Message]) -> bool:
+def _are_in_step(messages: dict[MscclStep, Message]) -> bool:
     """Whether each message waits for all that earlier rounds bring its GPU. Stages then say it all."""
     sent: Counter[Block] = Counter()
     arrived: Counter[int] = Counter()
@@ -90,6 +90,6 @@ def _are_in_step(messages: dict[Step, Message]) -> bool:
     return True
 
 
-def _waits(messages: dict[Step, Message]) -> Ints:
+def _waits(messages: dict[MscclStep, Message]) -> Ints:
     number = {step: index for index, step in enumerate(messages)}
     return np.array([(number[each], number[step]) for step in messages for each in messages[step].awaits]).T

@@ -35,7 +35,7 @@ MOST_INSTANTS, MOST_ON_A_LINK = 512, 4
 BUNCH = 8
 
 
-class AllToAll:
+class ExchangePattern:
     """See `Pattern` and `Dense` for the methods."""
 
     algorithm = "direct"

@@ -106,7 +106,7 @@ class Patterns:
         raise TypeError(f"no pattern is known for a {type(transfer).__name__}")
 
     def _by_algorithm(self, transfer: GroupTransfer, algorithm: str | Path, group: Group) -> Pattern | None:
-        from podsim.collectives.patterns.exchange import AllToAll
+        from podsim.collectives.patterns.exchange import ExchangePattern
         from podsim.collectives.patterns.relayed import Relayed, relayed
         from podsim.collectives.patterns.scheduled import Scheduled
 
@@ -114,7 +114,7 @@ class Patterns:
         if not isinstance(transfer, Exchange):
             return Scheduled(topology, group.members, *self._schedule(transfer, group))
         if algorithm == "direct":
-            return AllToAll(topology, transfer)
+            return ExchangePattern(topology, transfer)
         if isinstance(algorithm, Path):
             return Relayed(topology, group.members, *self._schedule(transfer, group))
         return relayed(topology, transfer, *self._schedule(transfer, group))

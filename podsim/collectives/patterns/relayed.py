@@ -8,7 +8,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.collectives.algorithms.shifts import Shifted
-from podsim.collectives.patterns.exchange import AllToAll
+from podsim.collectives.patterns.exchange import ExchangePattern
 from podsim.collectives.patterns.limits import check_relayed
 from podsim.collectives.patterns.real_chips import Losses
 from podsim.collectives.patterns.scheduled import Scheduled
@@ -45,7 +45,7 @@ class EvenlyShifted:
 
     def __init__(self, topology: Topology, exchange: Exchange, stages: Shifted, algorithm: str) -> None:
         self.topology, self.stages, self.algorithm = topology, stages, algorithm
-        self.direct = AllToAll(topology, exchange)
+        self.direct = ExchangePattern(topology, exchange)
         self.ranks = exchange.groups.members[:, stages.grid.ravel()]
         self.share = exchange.even_size // stages.grid.size
         self._parts: dict[Symmetry, Relayed] = {}

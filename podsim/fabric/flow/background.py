@@ -11,11 +11,11 @@ from podsim.arrays import NONE
 from podsim.clock import TICKS
 from podsim.compiled import hot
 from podsim.fabric import calendar
-from podsim.fabric.flow.tables import STEP_TIMER, Tables
+from podsim.fabric.flow.tables import STEP_TIMER, FlowTables
 
 
 @hot
-def level(tables: Tables, index: int, priority: int) -> float:
+def level(tables: FlowTables, index: int, priority: int) -> float:
     """The rate at which the rising flows would fill a resource, if the exchanges' messages shared it too."""
     resource, messages, each, is_held = tables.resources[index], 0.0, 0.0, False
     room = resource.spare - tables.backgrounds[index].repaying * (priority <= tables.state[0].debt_priority)
@@ -33,7 +33,7 @@ def level(tables: Tables, index: int, priority: int) -> float:
 
 
 @hot
-def count_flow_bytes(tables: Tables, index: int) -> None:
+def count_flow_bytes(tables: FlowTables, index: int) -> None:
     """Bring a background's count up to the present."""
     resource, background = tables.resources[index], tables.backgrounds[index]
     now = calendar.now(tables.calendar)
@@ -42,7 +42,7 @@ def count_flow_bytes(tables: Tables, index: int) -> None:
 
 
 @hot
-def watch(tables: Tables, index: int) -> None:
+def watch(tables: FlowTables, index: int) -> None:
     """The flows here have new rates. End the step before the resource is too far over or under capacity."""
     resource, background = tables.resources[index], tables.backgrounds[index]
     unused = resource.spare - background.rate
@@ -52,7 +52,7 @@ def watch(tables: Tables, index: int) -> None:
 
 
 @hot
-def note_join(tables: Tables, member: int) -> None:
+def note_join(tables: FlowTables, member: int) -> None:
     """A member's messages start with the next step."""
     now, step_start = calendar.now(tables.calendar), tables.state[0].step_start
     tables.starts[member] = now
@@ -61,7 +61,7 @@ def note_join(tables: Tables, member: int) -> None:
 
 
 @hot
-def _end_step_within(tables: Tables, ticks: float) -> None:
+def _end_step_within(tables: FlowTables, ticks: float) -> None:
     timer, now = tables.calendar.timers[STEP_TIMER], calendar.now(tables.calendar)
     if not tables.state[0].is_step_due and (timer.slot == NONE or ticks < timer.time - now):
         calendar.schedule(tables.calendar, STEP_TIMER, now + int(ticks))

@@ -6,13 +6,13 @@ from podsim.arrays import Floats, Ints
 from podsim.compiled import kernel
 from podsim.fabric import calendar
 from podsim.fabric.flow import sending, sharing, trails
-from podsim.fabric.flow.tables import Tables
+from podsim.fabric.flow.tables import FlowTables
 
 LAST_BIT = 1e-9  # Of a byte. A flow that is about to end must still leave something to the one that follows.
 
 
 @kernel
-def set_capacities(tables: Tables, links: Ints, capacities: Floats) -> None:
+def set_capacities(tables: FlowTables, links: Ints, capacities: Floats) -> None:
     """Rates must be found again before anything else happens."""
     for link in links:
         resource = tables.resources[link]
@@ -27,7 +27,7 @@ def set_capacities(tables: Tables, links: Ints, capacities: Floats) -> None:
 
 
 @kernel
-def stop(tables: Tables, flows: Ints) -> Floats:
+def stop(tables: FlowTables, flows: Ints) -> Floats:
     left = np.zeros(len(flows))
     for place, index in enumerate(flows):
         flow = tables.flows[index]
@@ -42,7 +42,7 @@ def stop(tables: Tables, flows: Ints) -> Floats:
 
 
 @kernel
-def resume(tables: Tables, flows: Ints, sizes: Floats, earlier: Ints) -> None:
+def resume(tables: FlowTables, flows: Ints, sizes: Floats, earlier: Ints) -> None:
     for place, index in enumerate(flows):
         flow = tables.flows[index]
         flow.left, flow.sending = sizes[place] / np.float64(flow.weight), True

@@ -4,7 +4,7 @@ from podsim.arrays import NONE
 from podsim.compiled import hot, kernel
 from podsim.fabric import calendar
 from podsim.fabric.flow import background, sending, sharing, trails
-from podsim.fabric.flow.tables import EXCHANGED, SENT, STEP, Tables
+from podsim.fabric.flow.tables import EXCHANGED, SENT, STEP, FlowTables
 from podsim.fabric.stages import moving
 from podsim.fabric.stages.tables import ARRIVED, JOIN, PAUSED, listed
 
@@ -12,7 +12,7 @@ MOST_EFFORT = 2**20  # Python gets a turn this often, for Ctrl-C and progress.
 
 
 @kernel
-def advance(tables: Tables, until: int) -> int:
+def advance(tables: FlowTables, until: int) -> int:
     """Run the events before `until`, or up to the first time at which members finish.
 
     Returns that time, or else one before which nothing happens, or PAUSED if Python should have a turn.
@@ -38,7 +38,7 @@ def advance(tables: Tables, until: int) -> int:
 
 
 @hot
-def _handle(tables: Tables, index: int) -> None:
+def _handle(tables: FlowTables, index: int) -> None:
     timer, finished = tables.calendar.timers[index], tables.finished[0]
     if timer.kind == SENT:
         sending.finish_flow(tables, timer.owner)
@@ -59,7 +59,7 @@ def _handle(tables: Tables, index: int) -> None:
 
 
 @hot
-def _join(tables: Tables, index: int) -> None:
+def _join(tables: FlowTables, index: int) -> None:
     member = tables.members[index]
     run = tables.runs[member.run]
     trails.begin(tables.trails[member.timer], index - run.first_member)
@@ -69,7 +69,7 @@ def _join(tables: Tables, index: int) -> None:
 
 
 @hot
-def _find_rates(tables: Tables) -> None:
+def _find_rates(tables: FlowTables) -> None:
     for index in listed(tables.switched):
         flow = tables.flows[index]
         flow.switched = False

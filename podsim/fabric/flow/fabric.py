@@ -14,13 +14,13 @@ from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Holds
 from podsim.fabric.stages.changing import ChangingFabric
 from podsim.fabric.stages.fabric import CHANGES_A_BATCH
-from podsim.fabric.stages.tables import GROWING, Rows
+from podsim.fabric.stages.tables import GROWING, RowCounts
 from podsim.fabric.tasks import Tasks
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic.demand import Hubs, Traffic
 
 if TYPE_CHECKING:
-    from podsim.fabric.flow.dense.stepping import Stepper
+    from podsim.fabric.flow.dense.stepping import DenseStepper
 
 RATE_BITS = 44  # Sums of rates then fit a float exactly.
 
@@ -57,11 +57,11 @@ class FlowFabric(ChangingFabric):
         self.new_timers(tables.STEP, 0, 1)
 
     @cached_property
-    def stepper(self) -> "Stepper":
+    def stepper(self) -> "DenseStepper":
         # Most runs have no dense exchange, and need not load its kernels.
-        from podsim.fabric.flow.dense.stepping import Stepper
+        from podsim.fabric.flow.dense.stepping import DenseStepper
 
-        stepper = Stepper(self.nominal, self.symmetry.latency, self.tolerance)
+        stepper = DenseStepper(self.nominal, self.symmetry.latency, self.tolerance)
         stepper.set_speeds(self.tables.speeds)
         return stepper
 
@@ -76,7 +76,7 @@ class FlowFabric(ChangingFabric):
                 )
         return run
 
-    def write(self, traffic: Traffic) -> Rows:
+    def write(self, traffic: Traffic) -> RowCounts:
         packed = self._packed(traffic)
         at = self.reserve(packed.rows())
         packing.write(self.tables, packed, at)
@@ -120,7 +120,7 @@ class FlowFabric(ChangingFabric):
     def write_flows(self, traffic: Traffic, connections: Ints) -> tuple[int, Ints]:
         packed = self._packed(traffic)
         rows, counts = packed.rows(), packed.staged.connections.routes.counts
-        at = self.reserve(Rows(flows=rows.flows, uses=rows.uses, timers=rows.flows))
+        at = self.reserve(RowCounts(flows=rows.flows, uses=rows.uses, timers=rows.flows))
         packing.write_flows(self.tables, packed, at)
         self.tables.flows["connection"][at.flows :][: rows.flows] = connections.repeat(counts)
         return at.flows, counts
@@ -147,7 +147,7 @@ class FlowFabric(ChangingFabric):
         return Holds(*(trails[name] for name in Holds._fields))
 
 
-def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables:
+def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.FlowTables:
     state = np.zeros(1, tables.STATE)
     state["grain"], state["links"], state["step_start"] = grain, links, NONE
     state["top_priority"] = tables.NO_PRIORITY
@@ -156,7 +156,7 @@ def _empty_tables(capacities: Floats, links: int, grain: float) -> tables.Tables
     resources["capacity"] = resources["spare"] = resources["recorded_spare"] = (
         np.ceil(capacities / grain) * grain
     )
-    return tables.Tables(
+    return tables.FlowTables(
         state=state,
         calendar=Calendar.empty(),
         resources=resources,

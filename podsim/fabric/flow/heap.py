@@ -1,11 +1,11 @@
 """A binary heap of resources, with the lowest level first."""
 
 from podsim.compiled import hot
-from podsim.fabric.flow.tables import Tables
+from podsim.fabric.flow.tables import FlowTables
 
 
 @hot
-def add(tables: Tables, level: float, resource: int) -> None:
+def add(tables: FlowTables, level: float, resource: int) -> None:
     heap, state = tables.heap, tables.state[0]
     place = state.heap_size
     state.heap_size += 1
@@ -16,7 +16,7 @@ def add(tables: Tables, level: float, resource: int) -> None:
 
 
 @hot
-def pop(tables: Tables) -> int:
+def pop(tables: FlowTables) -> int:
     heap, state = tables.heap, tables.state[0]
     lowest = int(heap[0].resource)
     state.heap_size -= 1

@@ -6,8 +6,8 @@ import numpy as np
 
 from podsim.arrays import NONE, Floats, Ints
 from podsim.compiled import Row, hot, kernel
-from podsim.fabric.flow.tables import SENT, Tables
-from podsim.fabric.stages.tables import Rows
+from podsim.fabric.flow.tables import SENT, FlowTables
+from podsim.fabric.stages.tables import RowCounts
 from podsim.fabric.stages.writing import Staged, new_timer, rows_for, write_run
 from podsim.network.routing.routes import Routes
 from podsim.network.traffic.demand import Traffic
@@ -52,13 +52,13 @@ class Packed(NamedTuple):
         staged = self.staged._replace(connections=connections)
         return self._replace(staged=staged, weights=shares.data, sprayed_over=routes.counts)
 
-    def rows(self) -> Rows:
+    def rows(self) -> RowCounts:
         rows, hops = rows_for(self.staged), len(self.weights)
         return rows._replace(uses=hops + rows.flows * sum(map(bool, self.hbm_passes)))
 
 
 @kernel
-def write(tables: Tables, traffic: Packed, at: Rows) -> None:
+def write(tables: FlowTables, traffic: Packed, at: RowCounts) -> None:
     """Fill the rows from `at` on, which hold zeros."""
     tables.runs[at.runs].first_member, tables.runs[at.runs].patience = at.members, NONE
     first_timer = write_run(tables, traffic.staged, at)
@@ -66,13 +66,13 @@ def write(tables: Tables, traffic: Packed, at: Rows) -> None:
 
 
 @kernel
-def write_flows(tables: Tables, traffic: Packed, at: Rows) -> None:
+def write_flows(tables: FlowTables, traffic: Packed, at: RowCounts) -> None:
     """The same for just its flows."""
     _write_flows(tables, traffic, at, at.timers)
 
 
 @hot
-def _write_flows(tables: Tables, traffic: Packed, at: Rows, first_timer: int) -> None:
+def _write_flows(tables: FlowTables, traffic: Packed, at: RowCounts, first_timer: int) -> None:
     sources, targets, routes, rates, latencies = traffic.staged.connections
     state, use = tables.state[0], at.uses
     state.top_priority = max(state.top_priority, traffic.priority)
@@ -97,14 +97,14 @@ def _write_flows(tables: Tables, traffic: Packed, at: Rows, first_timer: int) ->
 
 
 @hot
-def _write_use(tables: Tables, index: int, resource: int, weight: float) -> int:
+def _write_use(tables: FlowTables, index: int, resource: int, weight: float) -> int:
     tables.uses[index].resource = resource
     tables.uses[index].weight = np.ceil(max(weight * WEIGHT_PARTS, 1.0)) / WEIGHT_PARTS
     return index + 1
 
 
 @hot
-def _narrowest(tables: Tables, flow: Row) -> int:
+def _narrowest(tables: FlowTables, flow: Row) -> int:
     narrowest, largest_share = np.int64(NONE), 0.0
     for use in tables.uses[flow.first_use : flow.end_use]:
         share = use.weight / max(tables.resources[use.resource].capacity, tables.state[0].grain)

@@ -6,13 +6,13 @@ from podsim.arrays import NONE
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
 from podsim.fabric.flow import sharing, trails
-from podsim.fabric.flow.tables import Tables
+from podsim.fabric.flow.tables import FlowTables
 from podsim.fabric.stages import moving
 from podsim.fabric.stages.tables import push
 
 
 @hot
-def finish_flow(tables: Tables, index: int) -> None:
+def finish_flow(tables: FlowTables, index: int) -> None:
     """One part of a piece has left. If it was the last, the connection goes on to its next piece."""
     flow, now = tables.flows[index], calendar.now(tables.calendar)
     connection = tables.connections[flow.connection]
@@ -32,7 +32,7 @@ def finish_flow(tables: Tables, index: int) -> None:
 
 
 @hot
-def start_piece(tables: Tables, connection: Row, cause: int) -> None:
+def start_piece(tables: FlowTables, connection: Row, cause: int) -> None:
     """`cause` is the timer whose event sets the piece off."""
     size = tables.pieces[connection.first].bytes
     connection.unsent, connection.arrival = connection.end_flow - connection.first_flow, 0
@@ -51,7 +51,7 @@ def start_piece(tables: Tables, connection: Row, cause: int) -> None:
 
 
 @hot
-def switch(tables: Tables, index: int) -> None:
+def switch(tables: FlowTables, index: int) -> None:
     """A flow has started or stopped. Its resources are told once all else at this time has happened."""
     if not tables.flows[index].switched:
         tables.flows[index].switched = True

@@ -18,7 +18,7 @@ from podsim.clock import TICKS
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
 from podsim.fabric.flow import background, heap, trails
-from podsim.fabric.flow.tables import NO_PRIORITY, Tables
+from podsim.fabric.flow.tables import NO_PRIORITY, FlowTables
 from podsim.fabric.stages.tables import listed, push
 
 RISING, WAITING = -1.0, -2.0  # A flow waits while those of a higher priority rise.
@@ -28,7 +28,7 @@ ROUNDING = 1e-3  # The share of a tick that is put down to floating-point error.
 
 
 @hot
-def attach(tables: Tables, index: int) -> None:
+def attach(tables: FlowTables, index: int) -> None:
     """Put a flow on its resources. It has no rate until `share` is called."""
     flow = tables.flows[index]
     flow.attached, flow.rate = True, 0.0
@@ -45,7 +45,7 @@ def attach(tables: Tables, index: int) -> None:
 
 
 @hot
-def detach(tables: Tables, index: int) -> None:
+def detach(tables: FlowTables, index: int) -> None:
     flow = tables.flows[index]
     flow.attached = False
     for number in range(flow.first_use, flow.end_use):
@@ -59,7 +59,7 @@ def detach(tables: Tables, index: int) -> None:
 
 
 @hot
-def reconsider(tables: Tables, index: int) -> None:
+def reconsider(tables: FlowTables, index: int) -> None:
     """Have the next `share` find this flow's rate again."""
     if not tables.flows[index].listed:
         tables.flows[index].listed = True
@@ -67,7 +67,7 @@ def reconsider(tables: Tables, index: int) -> None:
 
 
 @hot
-def share(tables: Tables) -> None:
+def share(tables: FlowTables) -> None:
     """Find the rates that the flows attached, detached and reconsidered since the last call have changed."""
     released = scanned = 0
     while True:
@@ -88,7 +88,7 @@ def share(tables: Tables) -> None:
 
 
 @hot
-def catch_up(tables: Tables, flow: Row) -> None:
+def catch_up(tables: FlowTables, flow: Row) -> None:
     """Bring a flow's count of bytes left up to the present."""
     now = calendar.now(tables.calendar)
     flow.left = max(0.0, flow.left - flow.rate * (now - flow.since) / TICKS)
@@ -96,14 +96,14 @@ def catch_up(tables: Tables, flow: Row) -> None:
 
 
 @hot
-def _ticks_left(tables: Tables, flow: Row) -> int:
+def _ticks_left(tables: FlowTables, flow: Row) -> int:
     """Rounded up, so that no link sends faster than it can."""
     ticks = flow.left / max(flow.rate, tables.state[0].grain) * TICKS
     return int(np.ceil(min(ticks, LONGEST) - ROUNDING))
 
 
 @hot
-def schedule_end(tables: Tables, flow: Row) -> None:
+def schedule_end(tables: FlowTables, flow: Row) -> None:
     if flow.rate or not flow.left:
         calendar.schedule(tables.calendar, flow.timer, flow.since + _ticks_left(tables, flow))
     else:
@@ -111,7 +111,7 @@ def schedule_end(tables: Tables, flow: Row) -> None:
 
 
 @hot
-def record_flows(tables: Tables, index: int) -> None:
+def record_flows(tables: FlowTables, index: int) -> None:
     """From now on, a link carries just its flows."""
     resource = tables.resources[index]
     share = 1 - resource.spare / resource.capacity if resource.capacity else 0.0
@@ -119,7 +119,7 @@ def record_flows(tables: Tables, index: int) -> None:
 
 
 @hot
-def record_use(tables: Tables, index: int, time: int, share: float, margin: float) -> None:
+def record_use(tables: FlowTables, index: int, time: int, share: float, margin: float) -> None:
     """From `time` on, a link sends at `share` of its capacity. Within `margin` of 1, it is full."""
     state, resource = tables.state[0], tables.resources[index]
     change = tables.changes[state.changes]
@@ -132,7 +132,7 @@ def record_use(tables: Tables, index: int, time: int, share: float, margin: floa
 
 
 @hot
-def _widen(tables: Tables, resource: Row) -> None:
+def _widen(tables: FlowTables, resource: Row) -> None:
     """Move a resource's list of users to where it has twice the room."""
     state = tables.state[0]
     for place in range(resource.count):
@@ -142,7 +142,7 @@ def _widen(tables: Tables, resource: Row) -> None:
 
 
 @hot
-def _touch(tables: Tables, index: int) -> Row:
+def _touch(tables: FlowTables, index: int) -> Row:
     resource = tables.resources[index]
     if not resource.touched:
         resource.touched, resource.weight, resource.wanted = True, 0.0, 0.0
@@ -151,14 +151,14 @@ def _touch(tables: Tables, index: int) -> Row:
 
 
 @hot
-def _taken(tables: Tables, use: Row, rate: float) -> float:
+def _taken(tables: FlowTables, use: Row, rate: float) -> float:
     """What a flow takes from a resource, in whole grains."""
     grain = tables.state[0].grain
     return rate if use.weight == 1 else float(np.floor(use.weight * rate / grain) * grain)
 
 
 @hot
-def _release(tables: Tables, flow: Row, rate: float) -> None:
+def _release(tables: FlowTables, flow: Row, rate: float) -> None:
     """Take `rate` back from a flow, and let it rise from 0."""
     rises = flow.priority == tables.state[0].top_priority
     flow.share = RISING if rises else WAITING
@@ -171,7 +171,7 @@ def _release(tables: Tables, flow: Row, rate: float) -> None:
 
 
 @hot
-def _admit(tables: Tables, flow: Row) -> None:
+def _admit(tables: FlowTables, flow: Row) -> None:
     """Let a flow that has waited rise."""
     flow.share = RISING
     for use in tables.uses[flow.first_use : flow.end_use]:
@@ -181,7 +181,7 @@ def _admit(tables: Tables, flow: Row) -> None:
 
 
 @hot
-def _freeze(tables: Tables, flow: Row, rate: float, holder: int) -> None:
+def _freeze(tables: FlowTables, flow: Row, rate: float, holder: int) -> None:
     flow.share = rate
     trails.hold(tables, flow, holder)
     for use in tables.uses[flow.first_use : flow.end_use]:
@@ -192,7 +192,7 @@ def _freeze(tables: Tables, flow: Row, rate: float, holder: int) -> None:
 
 
 @hot
-def _reconsider_held(tables: Tables, resource: Row) -> None:
+def _reconsider_held(tables: FlowTables, resource: Row) -> None:
     if resource.level < np.inf:
         for user in tables.users[resource.first : resource.first + resource.count]:
             flow = tables.flows[user.flow]
@@ -202,7 +202,7 @@ def _reconsider_held(tables: Tables, resource: Row) -> None:
 
 
 @hot
-def _fill(tables: Tables) -> None:
+def _fill(tables: FlowTables) -> None:
     """Give each rising flow its share. Other flows that must give way are added to `rising`."""
     rising, priority = listed(tables.rising), int(tables.state[0].top_priority)
     for index in listed(tables.touched):
@@ -224,7 +224,7 @@ def _fill(tables: Tables) -> None:
 
 
 @hot
-def _rise(tables: Tables, priority: int) -> None:
+def _rise(tables: FlowTables, priority: int) -> None:
     """Freeze those of the rising flows that a resource holds back. They all have this priority."""
     for index in listed(tables.touched):
         _enqueue(tables, index, priority)
@@ -239,7 +239,7 @@ def _rise(tables: Tables, priority: int) -> None:
 
 
 @hot
-def _level(tables: Tables, index: int, priority: int) -> float:
+def _level(tables: FlowTables, index: int, priority: int) -> float:
     """The rate at which the rising flows would fill a resource, or infinity if their limits come first."""
     resource, grain = tables.resources[index], tables.state[0].grain
     if resource.weight and resource.has_background:
@@ -252,14 +252,14 @@ def _level(tables: Tables, index: int, priority: int) -> float:
 
 
 @hot
-def _enqueue(tables: Tables, index: int, priority: int) -> None:
+def _enqueue(tables: FlowTables, index: int, priority: int) -> None:
     level = _level(tables, index, priority)
     if level < np.inf:
         heap.add(tables, level, index)
 
 
 @hot
-def _pop_fullest(tables: Tables, priority: int) -> float:
+def _pop_fullest(tables: FlowTables, priority: int) -> float:
     """List in `tied` the resources that fill first, and return their level.
 
     Levels only rise as flows freeze, so the heap is not updated then. A stale entry is put back here.
@@ -276,7 +276,7 @@ def _pop_fullest(tables: Tables, priority: int) -> float:
 
 
 @hot
-def _freeze_limited(tables: Tables, level: float) -> bool:
+def _freeze_limited(tables: FlowTables, level: float) -> bool:
     """Freeze the flows of `tied` whose limits are below `level`, and say whether there were any."""
     found = False
     for index in listed(tables.tied):
@@ -290,7 +290,7 @@ def _freeze_limited(tables: Tables, level: float) -> bool:
 
 
 @hot
-def _saturate(tables: Tables, index: int, level: float, priority: int) -> None:
+def _saturate(tables: FlowTables, index: int, level: float, priority: int) -> None:
     resource = tables.resources[index]
     resource.level, resource.priority = level, priority
     for user in tables.users[resource.first : resource.first + resource.count]:
@@ -305,7 +305,7 @@ def _saturate(tables: Tables, index: int, level: float, priority: int) -> None:
 
 
 @hot
-def _commit(tables: Tables) -> None:
+def _commit(tables: FlowTables) -> None:
     state = tables.state[0]
     for index in listed(tables.rising):
         flow = tables.flows[index]

@@ -113,7 +113,7 @@ Any other run has NONE."""
 HEAP = record(level="f8", resource="u4")
 
 
-class Tables(NamedTuple):
+class FlowTables(NamedTuple):
     state: Table
     calendar: Calendar
     trails: Table

@@ -2,13 +2,13 @@
 
 from podsim.compiled import kernel
 from podsim.fabric.flow import engine
-from podsim.fabric.flow.tables import Tables
+from podsim.fabric.flow.tables import FlowTables
 from podsim.fabric.stages.tables import PAUSED
 from podsim.fabric.tasks import TaskTables, end_finished
 
 
 @kernel
-def advance(tables: Tables, graph: TaskTables, until: int) -> int:
+def advance(tables: FlowTables, graph: TaskTables, until: int) -> int:
     """As `engine.advance`, but it goes on past the end of any task that has followers."""
     while True:
         time = engine.advance(tables, until)

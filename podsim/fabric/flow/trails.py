@@ -9,7 +9,7 @@ from podsim.arrays import NONE
 from podsim.clock import NEVER
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
-from podsim.fabric.flow.tables import Tables
+from podsim.fabric.flow.tables import FlowTables
 
 
 @hot
@@ -19,7 +19,7 @@ def begin(trail: Row, leader: int) -> None:
 
 
 @hot
-def hold(tables: Tables, flow: Row, holder: int) -> None:
+def hold(tables: FlowTables, flow: Row, holder: int) -> None:
     """From now on, `holder` sets a flow's rate. With NONE, it is at its own limit."""
     if holder != flow.holder:
         catch_up(tables, flow)
@@ -27,7 +27,7 @@ def hold(tables: Tables, flow: Row, holder: int) -> None:
 
 
 @hot
-def end(tables: Tables, flow: Row) -> None:
+def end(tables: FlowTables, flow: Row) -> None:
     """A flow has sent its part of a piece."""
     catch_up(tables, flow)
     resource = flow.narrowest if flow.holder == NONE else flow.holder
@@ -41,7 +41,7 @@ def note_full(trail: Row, since: int) -> None:
 
 
 @hot
-def add(tables: Tables, trail: Row, holder: int, ticks: float) -> None:
+def add(tables: FlowTables, trail: Row, holder: int, ticks: float) -> None:
     if holder >= tables.state[0].links:
         trail.on_hbm += ticks
     else:
@@ -53,7 +53,7 @@ def add(tables: Tables, trail: Row, holder: int, ticks: float) -> None:
 
 
 @hot
-def catch_up(tables: Tables, flow: Row) -> None:
+def catch_up(tables: FlowTables, flow: Row) -> None:
     """Bring a flow's trail up to the present."""
     now, trail = calendar.now(tables.calendar), tables.trails[flow.timer]
     ticks, flow.held_since = now - flow.held_since, now

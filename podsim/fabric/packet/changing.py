@@ -10,7 +10,7 @@ from podsim.arrays import NONE, Bools, Floats, Ints
 from podsim.compiled import kernel
 from podsim.fabric import calendar
 from podsim.fabric.packet import links, queues, senders
-from podsim.fabric.packet.tables import Tables
+from podsim.fabric.packet.tables import PacketTables
 from podsim.network import Routes
 from podsim.network.routing.detours import search
 from podsim.network.wiring import Wiring
@@ -36,8 +36,8 @@ def detours_from(wiring: Wiring, node: int, avoided: Bools) -> tuple[Ints, Route
 
 
 @kernel
-def set_speeds(tables: Tables, numbers: Ints, speeds: Floats, paces: Floats) -> None:
-    """`paces` are the links' own. A dead link has that, as its senders go by it."""
+def set_speeds(tables: PacketTables, numbers: Ints, speeds: Floats, ticks_per_byte: Floats) -> None:
+    """`ticks_per_byte` are at full speed. A dead link keeps that, since its senders time packets by it."""
     now = calendar.now(tables.calendar)
     for number in numbers:
         link = tables.links[number]
@@ -45,13 +45,13 @@ def set_speeds(tables: Tables, numbers: Ints, speeds: Floats, paces: Floats) -> 
         link.speed, link.is_dead = speeds[number], not speeds[number]
         if link.stalled_since != NONE:
             link.stalled, link.stalled_since = link.stalled + now - link.stalled_since, NONE
-        link.pace = paces[number] / (1.0 if link.is_dead else speeds[number])
+        link.ticks_per_byte = ticks_per_byte[number] / (1.0 if link.is_dead else speeds[number])
         if link.first_wanted != NONE:
             calendar.schedule(tables.calendar, number, max(now, link.free_at))
 
 
 @kernel
-def take_waiting(tables: Tables, numbers: Ints) -> Ints:
+def take_waiting(tables: PacketTables, numbers: Ints) -> Ints:
     """Empty the queues of some links. Returns the packets."""
     taken = []
     for number in numbers:
@@ -66,7 +66,7 @@ def take_waiting(tables: Tables, numbers: Ints) -> Ints:
 
 
 @kernel
-def offer_again(tables: Tables, packets: Ints) -> None:
+def offer_again(tables: PacketTables, packets: Ints) -> None:
     """An idle link is served by its timer, as the event loop sees to it that there is room."""
     for packet in packets:
         link = links.offer(tables, packet)
@@ -75,7 +75,7 @@ def offer_again(tables: Tables, packets: Ints) -> None:
 
 
 @kernel
-def stop(tables: Tables, flows: Ints) -> Floats:
+def stop(tables: PacketTables, flows: Ints) -> Floats:
     """A flow that is left with nothing to send ends by itself, once its last packet has left."""
     left = np.zeros(len(flows))
     for place, index in enumerate(flows):
@@ -87,7 +87,7 @@ def stop(tables: Tables, flows: Ints) -> Floats:
 
 
 @kernel
-def resume(tables: Tables, flows: Ints, sizes: Ints) -> None:
+def resume(tables: PacketTables, flows: Ints, sizes: Ints) -> None:
     for place, index in enumerate(flows):
         flow = tables.senders[index]
         connection = tables.connections[flow.owner]

@@ -11,7 +11,7 @@ from podsim.fabric.packet.tables import (
     PACKET_DUE,
     PACKET_IN,
     STREAM_DUE,
-    Tables,
+    PacketTables,
 )
 from podsim.fabric.stages import moving
 from podsim.fabric.stages.tables import ALARM, ARRIVED, PAUSED, listed
@@ -20,7 +20,7 @@ MOST_EFFORT = 2**21  # Python gets a turn this often, for Ctrl-C and progress.
 
 
 @kernel
-def advance(tables: Tables, until: int) -> int:
+def advance(tables: PacketTables, until: int) -> int:
     """As the flow engine's. It also pauses when it is short of rows for packets or credits."""
     state = tables.state[0]
     while state.effort < MOST_EFFORT and _has_room(tables):
@@ -39,20 +39,20 @@ def advance(tables: Tables, until: int) -> int:
 
 
 @kernel
-def close_spans(tables: Tables) -> None:
+def close_spans(tables: PacketTables) -> None:
     for link in range(len(tables.links)):
         links.close_span(tables, link)
 
 
 @hot
-def _has_room(tables: Tables) -> bool:
+def _has_room(tables: PacketTables) -> bool:
     """For all that one event can add, and for `close_spans`."""
     state = tables.state[0]
     return bool(not state.is_short and state.changes + 2 * len(tables.links) + 2 <= len(tables.changes))
 
 
 @hot
-def _handle(tables: Tables, timer: Row) -> None:
+def _handle(tables: PacketTables, timer: Row) -> None:
     """An event may bring a packet to a node, and that may give a link something to send."""
     packet = link = NONE
     lookahead.for_timers(tables, timer)
@@ -77,7 +77,7 @@ def _handle(tables: Tables, timer: Row) -> None:
 
 
 @hot
-def _change_stage(tables: Tables, timer: Row) -> None:
+def _change_stage(tables: PacketTables, timer: Row) -> None:
     if timer.kind == ARRIVED:
         moving.arrive(tables, timer.owner)
     else:

@@ -17,7 +17,7 @@ from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Findings
 from podsim.fabric.stages.changing import ChangingFabric
 from podsim.fabric.stages.fabric import CHANGES_A_BATCH, at_least
-from podsim.fabric.stages.tables import GROWING, Rows
+from podsim.fabric.stages.tables import GROWING, RowCounts
 from podsim.fabric.usage import Usage
 from podsim.inputs.errors import InputError
 from podsim.network import Loads, Topology
@@ -56,7 +56,7 @@ class PacketFabric(ChangingFabric):
         self.blocks: dict[Hashable, range] = {}
         """Each class of service has virtual channels of its own, so that no other fills its buffers."""
         links = self._links()
-        self.tables = tables.Tables(
+        self.tables = tables.PacketTables(
             state=self._state(),
             calendar=Calendar.empty(),
             links=links,
@@ -100,7 +100,7 @@ class PacketFabric(ChangingFabric):
         self.weights += {traffic.service.weight: change}
         self.tables.state["lightest"] = np.float32(min(self.weights, default=1))
 
-    def write(self, traffic: Traffic) -> Rows:
+    def write(self, traffic: Traffic) -> RowCounts:
         routes, own = packing.routes_of(traffic), self._channels(traffic)
         if (traffic.stream or self.policy.escapes) and len(routes.links) and traffic not in self.tallies:
             self.tallies[traffic] = len(self.tallies)
@@ -125,8 +125,8 @@ class PacketFabric(ChangingFabric):
 
     def set_speeds(self, speeds: Floats, avoided: Bools) -> None:
         links, bandwidth = self.tables.links, self.topology.wiring.bandwidth
-        paces = TICKS / np.where(bandwidth > 0, bandwidth, np.inf)
-        changing.set_speeds(self.tables, np.flatnonzero(speeds != links["speed"]), speeds, paces)
+        ticks_per_byte = TICKS / np.where(bandwidth > 0, bandwidth, np.inf)
+        changing.set_speeds(self.tables, np.flatnonzero(speeds != links["speed"]), speeds, ticks_per_byte)
         if (avoided != self.avoided).any():
             self.avoided, links["detours"] = avoided, NONE
             if self._watch_strays():
@@ -138,7 +138,9 @@ class PacketFabric(ChangingFabric):
 
     def write_flows(self, traffic: Traffic, connections: Ints) -> tuple[int, Ints]:
         routes, own = traffic.connections.routes, self._channels(traffic)
-        at = self.reserve(Rows(flows=len(own.lanes), timers=len(own.lanes), uses=packing.ports_for(routes)))
+        at = self.reserve(
+            RowCounts(flows=len(own.lanes), timers=len(own.lanes), uses=packing.ports_for(routes))
+        )
         packing.write_senders(self.tables, self.topology, traffic, at, own, NONE)
         self.tables.senders["owner"][at.flows :][: len(own.lanes)] = connections.repeat(routes.counts)
         return at.flows, routes.counts
@@ -173,7 +175,7 @@ class PacketFabric(ChangingFabric):
         for row, node in zip(detours, nodes.tolist(), strict=True):
             chips, routes = changing.detours_from(wiring, node, self.avoided)
             needed = max(needed, self.any_routes.needed(routes, are_shifted=False))
-            at = self.reserve(Rows(uses=packing.ports_for(routes)))
+            at = self.reserve(RowCounts(uses=packing.ports_for(routes)))
             row[chips] = packing.write_routes(self.tables, self.topology, routes, at, routes.counts)
         self.tables = self.tables._replace(detours=detours)
         self.tables.state["detour_lane"] = self._block(object(), needed)
@@ -194,7 +196,8 @@ class PacketFabric(ChangingFabric):
         links, usage = self.tables.links, super().usage()
         return replace(
             usage,
-            tolerance=usage.tolerance + int(self.tables.state[0]["span_bytes"]) * float(links["pace"].max()),
+            tolerance=usage.tolerance
+            + int(self.tables.state[0]["span_bytes"]) * float(links["ticks_per_byte"].max()),
             figures={"stalled_s": links["stalled"] / TICKS, "peak_buffer_bytes": links["peak"].copy()},
         )
 
@@ -219,7 +222,7 @@ class PacketFabric(ChangingFabric):
     def _links(self) -> Table:
         wiring = self.topology.wiring
         links, working = np.zeros(len(wiring), tables.LINK), wiring.bandwidth > 0
-        links["pace"][working] = TICKS / wiring.bandwidth[working]
+        links["ticks_per_byte"][working] = TICKS / wiring.bandwidth[working]
         links["latency"], links["target"] = np.rint(wiring.latency * TICKS), wiring.target
         links["is_inside"] = wiring.reach >= 0
         links["wire"] = np.unique(links["latency"], return_inverse=True)[1]

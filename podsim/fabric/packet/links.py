@@ -10,11 +10,11 @@ from podsim.arrays import NONE
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
 from podsim.fabric.packet import lookahead, queues, senders, steering, wires
-from podsim.fabric.packet.tables import Tables
+from podsim.fabric.packet.tables import PacketTables
 
 
 @hot
-def land_packet(tables: Tables, wire: Row) -> int:
+def land_packet(tables: PacketTables, wire: Row) -> int:
     """The first byte of the next packet on a wire arrives. Returns that packet."""
     lookahead.for_packets(tables, wire)
     index = queues.new_packet(tables)
@@ -31,7 +31,7 @@ def land_packet(tables: Tables, wire: Row) -> int:
 
 
 @hot
-def land_credits(tables: Tables, wire: Row) -> None:
+def land_credits(tables: PacketTables, wire: Row) -> None:
     """All that are due."""
     now = calendar.now(tables.calendar)
     while wire.taken < wire.added:
@@ -49,7 +49,7 @@ def land_credits(tables: Tables, wire: Row) -> None:
 
 
 @hot
-def offer(tables: Tables, index: int) -> int:
+def offer(tables: PacketTables, index: int) -> int:
     """A packet asks for its next link. Returns that link if it should be served now, or else NONE."""
     packet, now = tables.packets[index], calendar.now(tables.calendar)
     node = tables.senders[packet.sender].chip if packet.link == NONE else tables.links[packet.link].target
@@ -81,7 +81,7 @@ def offer(tables: Tables, index: int) -> int:
 
 
 @hot
-def serve(tables: Tables, number: int) -> None:
+def serve(tables: PacketTables, number: int) -> None:
     """An idle link sends the first in priority of the packets that it has credit for."""
     link, now = tables.links[number], calendar.now(tables.calendar)
     if link.is_dead:
@@ -107,7 +107,7 @@ def serve(tables: Tables, number: int) -> None:
 
 
 @hot
-def close_span(tables: Tables, number: int) -> None:
+def close_span(tables: PacketTables, number: int) -> None:
     """Record what a link has sent since it was last recorded."""
     state, link = tables.state[0], tables.links[number]
     if link.span_busy:
@@ -120,7 +120,7 @@ def close_span(tables: Tables, number: int) -> None:
 
 
 @hot
-def _turn(tables: Tables, packet: Row, link: Row) -> int:
+def _turn(tables: PacketTables, packet: Row, link: Row) -> int:
     """Under round robin, the round of `link` in which a packet goes. Each input has one packet in a round."""
     entry = link.first_turn + (0 if packet.link == NONE else 1 + tables.links[packet.link].input)
     tables.turns[entry] = max(tables.turns[entry], link.turn) + 1
@@ -128,9 +128,9 @@ def _turn(tables: Tables, packet: Row, link: Row) -> int:
 
 
 @hot
-def _send(tables: Tables, number: int, packet: Row, now: int) -> None:
+def _send(tables: PacketTables, number: int, packet: Row, now: int) -> None:
     link = tables.links[number]
-    if now - link.span_start > tables.state[0].span_bytes * link.pace:
+    if now - link.span_start > tables.state[0].span_bytes * link.ticks_per_byte:
         close_span(tables, number)
     if not link.span_busy:
         link.span_start = now
@@ -151,7 +151,7 @@ def _send(tables: Tables, number: int, packet: Row, now: int) -> None:
 
 
 @hot
-def _vacate(tables: Tables, packet: Row, now: int) -> None:
+def _vacate(tables: PacketTables, packet: Row, now: int) -> None:
     """A packet leaves the buffer that it is in, and the credit for its room goes back."""
     link, channel = tables.links[packet.link], queues.channel_of(tables, packet.link, packet.virtual)
     tables.channels[channel].held -= packet.bytes
@@ -162,4 +162,4 @@ def _vacate(tables: Tables, packet: Row, now: int) -> None:
 
 @hot
 def _wire_time(link: Row, packet: Row) -> int:
-    return int(np.ceil(packet.bytes * link.pace))
+    return int(np.ceil(packet.bytes * link.ticks_per_byte))

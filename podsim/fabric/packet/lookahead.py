@@ -13,7 +13,7 @@ from podsim.arrays import NONE
 from podsim.compiled import Row, Table, hot
 from podsim.fabric.packet import senders, wires
 from podsim.fabric.packet.queues import channel_of
-from podsim.fabric.packet.tables import FLOW_DUE, LINK_FREE, STREAM_DUE, Tables
+from podsim.fabric.packet.tables import FLOW_DUE, LINK_FREE, STREAM_DUE, PacketTables
 
 FAR, NEAR = 12, 6  # Arrivals ahead. What the near look needs to know, the far one has fetched.
 TO_WRITE, INTO_EVERY_CACHE, AS_DATA = 1, 3, 1  # The arguments of `llvm.prefetch`.
@@ -44,7 +44,7 @@ def _prefetch_lines(typing, table, row):  # type: ignore[no-untyped-def]
 
 
 @hot
-def for_packets(tables: Tables, wire: Row) -> None:
+def for_packets(tables: PacketTables, wire: Row) -> None:
     if wire.added - wire.taken <= FAR:
         return
     far, near = tables.flying_packets[wires.ahead(wire, FAR)], tables.flying_packets[wires.ahead(wire, NEAR)]
@@ -61,14 +61,14 @@ def for_packets(tables: Tables, wire: Row) -> None:
 
 
 @hot
-def for_credits(tables: Tables, wire: Row) -> None:
+def for_credits(tables: PacketTables, wire: Row) -> None:
     far = tables.flying_credits[wires.ahead(wire, FAR)]
     prefetch(tables.channels, far.channel)
     prefetch(tables.links, far.link)
 
 
 @hot
-def for_timers(tables: Tables, timer: Row) -> None:
+def for_timers(tables: PacketTables, timer: Row) -> None:
     """`timer` is due now, and so are those behind it in the calendar."""
     if timer.next == NONE:
         return
@@ -89,7 +89,7 @@ def for_timers(tables: Tables, timer: Row) -> None:
 
 
 @hot
-def _for_link(tables: Tables, link: int, virtual: int) -> None:
+def _for_link(tables: PacketTables, link: int, virtual: int) -> None:
     prefetch(tables.links, link)
     prefetch(tables.calendar.timers, link)
     prefetch(tables.channels, channel_of(tables, link, virtual))

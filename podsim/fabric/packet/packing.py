@@ -7,8 +7,8 @@ import numpy as np
 from podsim.arrays import NONE, Ints
 from podsim.clock import TICKS
 from podsim.compiled import Table, kernel
-from podsim.fabric.packet.tables import FLOW_DUE, STREAM_DUE, Tables
-from podsim.fabric.stages.tables import Rows
+from podsim.fabric.packet.tables import FLOW_DUE, STREAM_DUE, PacketTables
+from podsim.fabric.stages.tables import RowCounts
 from podsim.fabric.stages.writing import Staged, rows_for, write_run, write_timers
 from podsim.network import Routes, Topology
 from podsim.network.traffic.demand import Stream, Traffic
@@ -18,7 +18,7 @@ def routes_of(traffic: Traffic) -> Routes:
     return traffic.stream.routes if traffic.stream else traffic.connections.routes
 
 
-def rows(traffic: Traffic) -> Rows:
+def rows(traffic: Traffic) -> RowCounts:
     shared, routes = rows_for(Staged.of(traffic)), routes_of(traffic)
     streams = len(traffic.chips) if traffic.stream else 0
     return shared._replace(
@@ -36,7 +36,9 @@ class Channels(NamedTuple):
     lanes: Ints
 
 
-def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: Channels, tally: int) -> None:
+def write(
+    tables: PacketTables, topology: Topology, traffic: Traffic, at: RowCounts, own: Channels, tally: int
+) -> None:
     """`tally` is the row of `carried` for this traffic."""
     first_timer = _write_run(tables, Staged.of(traffic), at)
     tables.runs["first_stream"][at.runs] = at.flows if traffic.stream else NONE
@@ -45,7 +47,7 @@ def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: C
 
 
 def write_senders(
-    tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: Channels, tally: int
+    tables: PacketTables, topology: Topology, traffic: Traffic, at: RowCounts, own: Channels, tally: int
 ) -> None:
     starts = write_routes(tables, topology, routes_of(traffic), at, own.lanes)
     senders = tables.senders[at.flows : at.flows + len(traffic.chips if traffic.stream else own.lanes)]
@@ -65,32 +67,34 @@ def ports_for(routes: Routes) -> int:
     return len(routes.links) + 2 * (len(routes.starts) - 1)
 
 
-def write_routes(tables: Tables, topology: Topology, routes: Routes, at: Rows, lanes: Ints) -> Ints:
+def write_routes(
+    tables: PacketTables, topology: Topology, routes: Routes, at: RowCounts, lanes: Ints
+) -> Ints:
     """Returns each one's place in `ports`."""
     starts: Ints = at.uses + routes.starts[:-1] + 2 * np.arange(len(lanes))
     _write_ports(tables.ports, routes, starts, lanes, topology.wiring.first, topology.wiring.source)
     return starts
 
 
-def _write_flows(tables: Tables, flows: Table, traffic: Traffic, at: Rows, lanes: Ints) -> None:
+def _write_flows(tables: PacketTables, flows: Table, traffic: Traffic, at: RowCounts, lanes: Ints) -> None:
     sources, targets, routes, rates, latencies = traffic.connections
     sources, targets = (traffic.chips[ends].repeat(routes.counts) for ends in (sources, targets))
     flows["owner"] = at.connections + np.arange(len(routes.counts)).repeat(routes.counts)
     flows["chip"], flows["target"] = sources, targets
     flows["lane"] = flows["first_virtual"] + np.random.default_rng(at.flows).integers(lanes)
-    flows["pace"] = pace = TICKS / rates
+    flows["ticks_per_byte"] = of_flows = TICKS / rates
     if len(routes.links):
-        paces, starts = tables.links["pace"], routes.starts[:-1]
+        of_links, starts = tables.links["ticks_per_byte"], routes.starts[:-1]
         if tables.state[0]["escapes"]:  # Adaptive flows outlast the links' changes, so they go by full speed.
-            paces = paces * np.where(tables.links["is_dead"], 1, tables.links["speed"])
+            of_links = of_links * np.where(tables.links["is_dead"], 1, tables.links["speed"])
         # A slow link further on must hold a flow back by its credits. Only a lower limit is the sender's own.
-        is_limited = pace > 1.000001 * np.maximum.reduceat(paces[routes.links], starts)
-        flows["pace"] = np.where(is_limited, pace, paces[routes.links[starts]])
+        is_limited = of_flows > 1.000001 * np.maximum.reduceat(of_links[routes.links], starts)
+        flows["ticks_per_byte"] = np.where(is_limited, of_flows, of_links[routes.links[starts]])
         flows["delay"] = latencies - np.add.reduceat(tables.links["latency"][routes.links], starts)
 
 
 def _write_streams(
-    tables: Tables, streams: Table, chips: Ints, stream: Stream, at: Rows, starts: Ints
+    tables: PacketTables, streams: Table, chips: Ints, stream: Stream, at: RowCounts, starts: Ints
 ) -> None:
     """`starts` has each route's place in `ports`."""
     run = tables.runs[at.runs]
@@ -109,7 +113,7 @@ def _write_streams(
 
 
 @kernel
-def _write_run(tables: Tables, traffic: Staged, at: Rows) -> int:
+def _write_run(tables: PacketTables, traffic: Staged, at: RowCounts) -> int:
     return write_run(tables, traffic, at)
 
 

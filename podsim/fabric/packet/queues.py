@@ -2,16 +2,16 @@
 
 from podsim.arrays import NONE
 from podsim.compiled import Row, hot
-from podsim.fabric.packet.tables import Tables
+from podsim.fabric.packet.tables import PacketTables
 
 
 @hot
-def channel_of(tables: Tables, link: int, virtual: int) -> int:
+def channel_of(tables: PacketTables, link: int, virtual: int) -> int:
     return virtual * len(tables.links) + link
 
 
 @hot
-def new_packet(tables: Tables) -> int:
+def new_packet(tables: PacketTables) -> int:
     state = tables.state[0]
     index = int(state.free_packet)
     if index == NONE:
@@ -24,13 +24,13 @@ def new_packet(tables: Tables) -> int:
 
 
 @hot
-def free_packet(tables: Tables, index: int) -> None:
+def free_packet(tables: PacketTables, index: int) -> None:
     state = tables.state[0]
     tables.packets[index].left, state.free_packet = state.free_packet, index
 
 
 @hot
-def enqueue(tables: Tables, link: Row, number: int, index: int) -> None:
+def enqueue(tables: PacketTables, link: Row, number: int, index: int) -> None:
     """Let a packet wait for channel `number` of a link."""
     channel = tables.channels[number]
     tables.packets[index].left = tables.packets[index].right = NONE
@@ -40,7 +40,7 @@ def enqueue(tables: Tables, link: Row, number: int, index: int) -> None:
 
 
 @hot
-def first_with_credit(tables: Tables, link: Row) -> int:
+def first_with_credit(tables: PacketTables, link: Row) -> int:
     """Of a link's channels that have room for their first packet, that whose packet comes first. Or NONE."""
     best, first, number = NONE, tables.packets[0], link.first_wanted
     while number != NONE:
@@ -61,7 +61,7 @@ def _is_ahead(packet: Row, other: Row) -> bool:
 
 
 @hot
-def dequeue(tables: Tables, link: Row, number: int) -> int:
+def dequeue(tables: PacketTables, link: Row, number: int) -> int:
     channel = tables.channels[number]
     index = int(channel.waiting)
     channel.waiting = _merged(tables, tables.packets[index].left, tables.packets[index].right)
@@ -76,7 +76,7 @@ def dequeue(tables: Tables, link: Row, number: int) -> int:
 
 
 @hot
-def _merged(tables: Tables, one: int, other: int) -> int:
+def _merged(tables: PacketTables, one: int, other: int) -> int:
     """The root of two queues made one. They are skew heaps, with the lowest order at the root."""
     if one == NONE or other == NONE:
         return max(one, other)

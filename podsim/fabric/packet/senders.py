@@ -6,7 +6,7 @@ from podsim.arrays import NONE
 from podsim.compiled import Row, hot
 from podsim.fabric import calendar
 from podsim.fabric.packet import queues
-from podsim.fabric.packet.tables import Tables
+from podsim.fabric.packet.tables import PacketTables
 from podsim.fabric.stages import moving
 
 SOURCE_QUEUE = 2048
@@ -20,7 +20,7 @@ MOST_WAITING = 256
 
 
 @hot
-def start_piece(tables: Tables, connection: Row) -> None:
+def start_piece(tables: PacketTables, connection: Row) -> None:
     now, flows = calendar.now(tables.calendar), connection.end_flow - connection.first_flow
     part = int(np.ceil(tables.pieces[connection.first].bytes / flows))
     connection.unsent, delivery = flows, tables.deliveries[connection.first]
@@ -30,20 +30,20 @@ def start_piece(tables: Tables, connection: Row) -> None:
 
 
 @hot
-def start_flow(tables: Tables, flow: Row, piece: int, part: int) -> None:
+def start_flow(tables: PacketTables, flow: Row, piece: int, part: int) -> None:
     now = calendar.now(tables.calendar)
     flow.cargo, flow.left, flow.birth, flow.made = piece, part, now, now
     flow.packets_left = packets_for(tables, part)
     tables.sending[flow.chip] += 1
     if tables.ports[flow.route + 1] == NONE:  # A kernel's bytes cross no link, and only take their time.
-        flow.packets_left, flow.made = 0, now + round(part * flow.pace)
+        flow.packets_left, flow.made = 0, now + round(part * flow.ticks_per_byte)
         _arrive(tables, flow.cargo, packets_for(tables, part), flow.made)
     due = _next_turn(tables, flow, now) if flow.packets_left else flow.made
     calendar.schedule(tables.calendar, flow.timer, due)
 
 
 @hot
-def run_flow(tables: Tables, index: int) -> int:
+def run_flow(tables: PacketTables, index: int) -> int:
     """A flow has one packet at a time in its chip's queue, so that flows take turns."""
     flow = tables.senders[index]
     if flow.packets_left:
@@ -59,7 +59,7 @@ def run_flow(tables: Tables, index: int) -> int:
 
 
 @hot
-def start_stream(tables: Tables, stream: Row) -> None:
+def start_stream(tables: PacketTables, stream: Row) -> None:
     run, now = tables.runs[tables.members[stream.owner].run], calendar.now(tables.calendar)
     stream.started, stream.cargo, stream.last_arrival = now, stream.first_message, now + run.duration
     stream.undelivered = (stream.end_message - stream.first_message) * packets_for(tables, run.message_bytes)
@@ -68,7 +68,7 @@ def start_stream(tables: Tables, stream: Row) -> None:
 
 
 @hot
-def run_stream(tables: Tables, index: int) -> int:
+def run_stream(tables: PacketTables, index: int) -> int:
     stream = tables.senders[index]
     if not stream.undelivered:
         moving.count_for_member(tables, stream.owner)
@@ -83,7 +83,7 @@ def run_stream(tables: Tables, index: int) -> int:
 
 
 @hot
-def depart(tables: Tables, packet: Row, gone: int) -> None:
+def depart(tables: PacketTables, packet: Row, gone: int) -> None:
     """A packet has begun to leave its chip, and will have left at `gone`."""
     sender, now = tables.senders[packet.sender], calendar.now(tables.calendar)
     if sender.is_stream:
@@ -103,7 +103,7 @@ def depart(tables: Tables, packet: Row, gone: int) -> None:
 
 
 @hot
-def deliver(tables: Tables, index: int) -> None:
+def deliver(tables: PacketTables, index: int) -> None:
     packet = tables.packets[index]
     sender, time = tables.senders[packet.sender], max(packet.tail, calendar.now(tables.calendar))
     if sender.is_stream:
@@ -120,7 +120,7 @@ def deliver(tables: Tables, index: int) -> None:
 
 
 @hot
-def _arrive(tables: Tables, piece: int, packets: int, time: int) -> None:
+def _arrive(tables: PacketTables, piece: int, packets: int, time: int) -> None:
     delivery = tables.deliveries[piece]
     delivery.packets_left -= packets
     delivery.time = max(delivery.time, time)
@@ -129,15 +129,15 @@ def _arrive(tables: Tables, piece: int, packets: int, time: int) -> None:
 
 
 @hot
-def _next_turn(tables: Tables, flow: Row, now: int) -> int:
-    """When its next packet can start, if the first link is not to outrun the flow's own pace."""
+def _next_turn(tables: PacketTables, flow: Row, now: int) -> int:
+    """When its next packet can start, if the first link is not to outrun the flow's own rate."""
     size = min(flow.left, tables.state[0].packet_bytes)
-    flow.made += int(np.ceil(size * flow.pace))
-    return max(now, int(flow.made - np.ceil(size * tables.links[first_link(tables, flow)].pace)))
+    flow.made += int(np.ceil(size * flow.ticks_per_byte))
+    return max(now, int(flow.made - np.ceil(size * tables.links[first_link(tables, flow)].ticks_per_byte)))
 
 
 @hot
-def _take_message(tables: Tables, stream: Row) -> None:
+def _take_message(tables: PacketTables, stream: Row) -> None:
     if stream.cargo < stream.end_message:
         run, message = tables.runs[tables.members[stream.owner].run], tables.messages[stream.cargo]
         stream.left, stream.packets_left = run.message_bytes, packets_for(tables, run.message_bytes)
@@ -147,13 +147,13 @@ def _take_message(tables: Tables, stream: Row) -> None:
 
 
 @hot
-def _birth(tables: Tables, stream: Row, message: int) -> int:
+def _birth(tables: PacketTables, stream: Row, message: int) -> int:
     run = tables.runs[tables.members[stream.owner].run]
     return int(stream.started + round(tables.messages[message].slot * run.slot_time))
 
 
 @hot
-def _wake(tables: Tables, stream: Row) -> None:
+def _wake(tables: PacketTables, stream: Row) -> None:
     """Set a stream's timer for its end or its next packet, unless it must wait for the network."""
     now = calendar.now(tables.calendar)
     if not stream.undelivered:
@@ -163,7 +163,7 @@ def _wake(tables: Tables, stream: Row) -> None:
 
 
 @hot
-def _emit(tables: Tables, index: int) -> int:
+def _emit(tables: PacketTables, index: int) -> int:
     """Returns the new packet. The functions that call this pass it on, or else return NONE."""
     sender, number = tables.senders[index], queues.new_packet(tables)
     state, packet = tables.state[0], tables.packets[number]
@@ -183,10 +183,10 @@ def _emit(tables: Tables, index: int) -> int:
 
 
 @hot
-def first_link(tables: Tables, sender: Row) -> int:
+def first_link(tables: PacketTables, sender: Row) -> int:
     return int(tables.first_link[sender.chip] + tables.ports[sender.route + 1])
 
 
 @hot
-def packets_for(tables: Tables, size: int) -> int:
+def packets_for(tables: PacketTables, size: int) -> int:
     return int(max(1, -(-size // tables.state[0].packet_bytes)))

@@ -5,11 +5,11 @@ import numpy as np
 from podsim.arrays import NONE
 from podsim.compiled import Row, hot
 from podsim.fabric.packet.queues import channel_of
-from podsim.fabric.packet.tables import Tables
+from podsim.fabric.packet.tables import PacketTables
 
 
 @hot
-def usual_link(tables: Tables, node: int, packet: Row) -> int:
+def usual_link(tables: PacketTables, node: int, packet: Row) -> int:
     """The next of its route or, if it has none, the first that leads nearer. NONE at its end."""
     if packet.target == NONE:
         port = int(tables.ports[packet.hop])
@@ -23,7 +23,7 @@ def usual_link(tables: Tables, node: int, packet: Row) -> int:
 
 
 @hot
-def detour(tables: Tables, node: int, packet: Row, dead: int) -> int:
+def detour(tables: PacketTables, node: int, packet: Row, dead: int) -> int:
     """Give a packet that has met a dead link another route, if there is one. Returns its next link."""
     sender = tables.senders[packet.sender]
     row = tables.runs[tables.members[tables.connections[sender.owner].source].run].strays
@@ -38,7 +38,7 @@ def detour(tables: Tables, node: int, packet: Row, dead: int) -> int:
 
 
 @hot
-def _count_rest(tables: Tables, node: int, packet: Row, row: int, size: int) -> None:
+def _count_rest(tables: PacketTables, node: int, packet: Row, row: int, size: int) -> None:
     hop = int(packet.hop)
     while tables.ports[hop] != NONE:
         link = tables.first_link[node] + tables.ports[hop]
@@ -47,7 +47,7 @@ def _count_rest(tables: Tables, node: int, packet: Row, row: int, size: int) -> 
 
 
 @hot
-def steer(tables: Tables, node: int, packet: Row, usual: int) -> int:
+def steer(tables: PacketTables, node: int, packet: Row, usual: int) -> int:
     """Set a packet's next virtual channel, and return its link."""
     link = NONE if packet.target == NONE else _free_link(tables, node, packet)
     packet.has_credit = link != NONE
@@ -58,7 +58,7 @@ def steer(tables: Tables, node: int, packet: Row, usual: int) -> int:
 
 
 @hot
-def _ordered_channel(tables: Tables, packet: Row, link: Row) -> int:
+def _ordered_channel(tables: PacketTables, packet: Row, link: Row) -> int:
     """The channel of `link` that a packet may wait for."""
     state, before = tables.state[0], tables.links[max(packet.link, 0)]
     if packet.is_rerouted and packet.link != NONE and packet.virtual >= packet.lane:
@@ -75,7 +75,7 @@ def _ordered_channel(tables: Tables, packet: Row, link: Row) -> int:
 
 
 @hot
-def _free_link(tables: Tables, node: int, packet: Row) -> int:
+def _free_link(tables: PacketTables, node: int, packet: Row) -> int:
     """The least loaded link that leads nearer and has room in a free channel, or NONE.
 
     The packet takes the credit at once. So it never waits for a channel that is not ordered (Duato, 1993).
@@ -87,8 +87,8 @@ def _free_link(tables: Tables, node: int, packet: Row) -> int:
         if _leads_nearer(tables, node, number, packet):
             link = tables.links[number]
             channel = tables.channels[channel_of(tables, number, packet.next_virtual)]
-            if channel.credit >= packet.bytes and link.owed * link.pace < least:
-                best, least = number, link.owed * link.pace
+            if channel.credit >= packet.bytes and link.owed * link.ticks_per_byte < least:
+                best, least = number, link.owed * link.ticks_per_byte
     if best != NONE:
         tables.channels[channel_of(tables, best, packet.next_virtual)].credit -= packet.bytes
         tables.links[best].owed += packet.bytes
@@ -96,6 +96,6 @@ def _free_link(tables: Tables, node: int, packet: Row) -> int:
 
 
 @hot
-def _leads_nearer(tables: Tables, node: int, link: int, packet: Row) -> bool:
+def _leads_nearer(tables: PacketTables, node: int, link: int, packet: Row) -> bool:
     hops, ahead = tables.distances[packet.target % tables.state[0].slice_chips], tables.links[link]
     return bool(ahead.is_inside and hops[ahead.target] < hops[node])

@@ -30,7 +30,7 @@ STATE = record(
 
 LINK = record(
     free_at="i8",
-    pace="f8",  # Ticks a byte.
+    ticks_per_byte="f8",
     latency="i8",
     stalled_since="i8",  # NONE unless it is idle for want of credit.
     owed="i8",  # The bytes for which it has taken credit, and has not had it back.
@@ -93,7 +93,7 @@ SENDER = record(
     packets_left="i8",  # and the packets that they will make.
     birth="i8",  # Of its next packet.
     made="i8",  # When the last byte of its latest packet was there to be sent.
-    pace="f8",  # The least ticks a byte.
+    ticks_per_byte="f8",  # The least, for a flow with a limit on its rate.
     delay="i8",  # What its pieces take beyond the latency of the links.
     route="u4",  # Where its route is in `ports`.
     chip="i4",
@@ -134,7 +134,7 @@ RUN = record(
 )
 
 
-class Tables(NamedTuple):
+class PacketTables(NamedTuple):
     state: Table
     calendar: Calendar
     links: Table

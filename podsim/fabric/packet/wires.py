@@ -8,11 +8,11 @@ import numpy as np
 
 from podsim.compiled import Row, Table, hot
 from podsim.fabric import calendar
-from podsim.fabric.packet.tables import Tables
+from podsim.fabric.packet.tables import PacketTables
 
 
 @hot
-def add(tables: Tables, wire: Row, time: int) -> int:
+def add(tables: PacketTables, wire: Row, time: int) -> int:
     """The row for one more arrival at `time`."""
     if wire.added == wire.taken:
         calendar.schedule(tables.calendar, wire.timer, time)

@@ -12,7 +12,7 @@ from podsim.arrays import Floats, Ints
 from podsim.compiled import Table
 from podsim.fabric.recording import Recorder
 from podsim.fabric.stages.moving import set_joins
-from podsim.fabric.stages.tables import PAUSED, Rows, Tables
+from podsim.fabric.stages.tables import PAUSED, RowCounts, Tables
 from podsim.fabric.stages.writing import write_timers
 from podsim.fabric.usage import Usage
 from podsim.network.traffic.demand import Traffic
@@ -29,9 +29,9 @@ class StagedFabric(ABC):
 
     def __init__(self, links: int, on_pause: Callable[[int], None]) -> None:
         self.on_pause, self.recorder = on_pause, Recorder(links)
-        self.filled = Rows()
+        self.filled = RowCounts()
         self.traffic: list[Traffic] = []
-        self.rows: list[Rows] = []
+        self.rows: list[RowCounts] = []
         """The first of each run."""
         self.run_of_member: list[int] = []
         self.closed: dict[Traffic, list[int]] = defaultdict(list)
@@ -39,7 +39,7 @@ class StagedFabric(ABC):
         """How often each run has closed."""
 
     @abstractmethod
-    def write(self, traffic: Traffic) -> Rows:
+    def write(self, traffic: Traffic) -> RowCounts:
         """Write a new run into the rows that `reserve` gives, and return those."""
 
     @abstractmethod
@@ -87,10 +87,10 @@ class StagedFabric(ABC):
         self._record()
         return self.recorder.finish()
 
-    def reserve(self, rows: Rows) -> Rows:
+    def reserve(self, rows: RowCounts) -> RowCounts:
         """Make room for so many more rows, and return the first of them."""
         at, old = self.filled, self.tables
-        self.filled = Rows(*map(add, at, rows))
+        self.filled = RowCounts(*map(add, at, rows))
         grown = {
             name: at_least(getattr(old, name), each * getattr(self.filled, count) + 1)
             for name, (_, count, each) in self.growing.items()
@@ -101,7 +101,7 @@ class StagedFabric(ABC):
 
     def new_timers(self, kind: int, first_owner: int, count: int) -> Ints:
         """Add some timers of one kind, and return their numbers."""
-        first = self.reserve(Rows(timers=count)).timers
+        first = self.reserve(RowCounts(timers=count)).timers
         write_timers(self.tables.calendar.timers[first : first + count], kind, first_owner)
         return first + np.arange(count)
 
@@ -111,7 +111,7 @@ class StagedFabric(ABC):
 
     def _write_waits(self, waits: Ints) -> None:
         earlier, later = waits[:, np.lexsort(waits[::-1])]
-        first = self.reserve(Rows(followers=len(later))).followers
+        first = self.reserve(RowCounts(followers=len(later))).followers
         self.tables.followers[first : first + len(later)] = later
         np.add.at(self.tables.pieces["awaited"], later, 1)
         self.tables.pieces["first_follower"][earlier] = first + earlier.searchsorted(earlier)

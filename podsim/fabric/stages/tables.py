@@ -66,7 +66,7 @@ MEMBER = record(
 )
 
 
-class Rows(NamedTuple):
+class RowCounts(NamedTuple):
     """A number for each table that grows with the traffic: how many rows, or the first."""
 
     runs: int = 0
@@ -82,7 +82,7 @@ class Rows(NamedTuple):
     timers: int = 0
 
 
-# Each table's type, the count in `Rows` that it follows, and how many rows it needs for each of those.
+# Each table's type, the count in `RowCounts` that it follows, and how many rows it needs for each of those.
 GROWING: dict[str, tuple[Any, str, int]] = {
     "connections": (CONNECTION, "connections", 1),
     "legs": ("u4", "legs", 1),

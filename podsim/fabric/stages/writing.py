@@ -6,7 +6,7 @@ import numpy as np
 
 from podsim.arrays import NONE, Ints
 from podsim.compiled import Table, hot
-from podsim.fabric.stages.tables import ARRIVED, JOIN, Rows, Tables
+from podsim.fabric.stages.tables import ARRIVED, JOIN, RowCounts, Tables
 from podsim.network.traffic.demand import Connections, Pieces, Traffic
 
 
@@ -22,10 +22,10 @@ class Staged(NamedTuple):
         return cls(traffic.chips, traffic.connections, traffic.pieces)
 
 
-def rows_for(traffic: Staged) -> Rows:
+def rows_for(traffic: Staged) -> RowCounts:
     """A run has a timer for each member, each piece and each flow."""
     members, flows, pieces = len(traffic.chips), len(traffic.connections.rates), len(traffic.pieces.sizes)
-    return Rows(
+    return RowCounts(
         runs=1,
         members=members,
         gates=members * traffic.pieces.stage_count,
@@ -38,7 +38,7 @@ def rows_for(traffic: Staged) -> Rows:
 
 
 @hot
-def write_run(tables: Tables, traffic: Staged, at: Rows) -> int:
+def write_run(tables: Tables, traffic: Staged, at: RowCounts) -> int:
     """All but its flows. Returns the first timer for those."""
     members = len(traffic.chips)
     _write_members(tables, traffic, at, at.timers)
@@ -59,7 +59,7 @@ def new_timer(tables: Tables, index: int, kind: int, owner: int) -> int:
 
 
 @hot
-def _write_members(tables: Tables, traffic: Staged, at: Rows, first_timer: int) -> None:
+def _write_members(tables: Tables, traffic: Staged, at: RowCounts, first_timer: int) -> None:
     members, stages = len(traffic.chips), traffic.pieces.stage_count
     for number in range(members):
         member = tables.members[at.members + number]
@@ -73,7 +73,7 @@ def _write_members(tables: Tables, traffic: Staged, at: Rows, first_timer: int) 
 
 
 @hot
-def _write_connections(tables: Tables, traffic: Staged, at: Rows) -> None:
+def _write_connections(tables: Tables, traffic: Staged, at: RowCounts) -> None:
     sources, targets, routes, _, _ = traffic.connections
     for number in range(len(sources)):
         connection = tables.connections[at.connections + number]
@@ -83,7 +83,7 @@ def _write_connections(tables: Tables, traffic: Staged, at: Rows) -> None:
 
 
 @hot
-def _write_pieces(tables: Tables, traffic: Staged, at: Rows, first_timer: int) -> None:
+def _write_pieces(tables: Tables, traffic: Staged, at: RowCounts, first_timer: int) -> None:
     stages, first, steps, sizes, legs, _ = traffic.pieces
     for leg, connection in enumerate(legs):
         tables.legs[at.legs + leg] = at.connections + connection

@@ -11,7 +11,7 @@ from podsim.arrays import Floats, Ints, runs_of
 from podsim.network.routing.dimension_order import DimensionOrder
 from podsim.network.routing.fixed_routes import AroundFaults, Direct, is_lopsided
 from podsim.network.routing.routes import Router, Routes
-from podsim.network.routing.trees import Costs, Net, follow, improve, plant
+from podsim.network.routing.trees import LinkPrices, Net, follow, improve, plant
 from podsim.network.topologies.torus import Torus
 from podsim.network.topology import Topology
 
@@ -110,7 +110,7 @@ def solved(problem: _Problem) -> Ints:
         for _ in range(np.clip(sweeps // len(POWERS), 1, MOST_SWEEPS)):
             use = load * net.slowness
             busy = float(np.quantile(use[use > 0], 0.9))
-            if not improve(net, table, Costs(load, np.empty_like(load), busy, doublings)):
+            if not improve(net, table, LinkPrices(load, np.empty_like(load), busy, doublings)):
                 break
     return table
 

@@ -52,7 +52,7 @@ class Tree(NamedTuple):
     mark: Ints
 
 
-class Costs(NamedTuple):
+class LinkPrices(NamedTuple):
     """Each link's `load` in messages, and the `price` of one more."""
 
     load: Floats
@@ -95,7 +95,7 @@ def _best_link(net: Net, node: int, hops: Ints, preference: Ints, prices: Floats
 
 
 @kernel
-def improve(net: Net, table: Ints, costs: Costs) -> int:
+def improve(net: Net, table: Ints, costs: LinkPrices) -> int:
     """Offer every node of every tree another parent, and count the moves."""
     tree, moves = _new_tree(len(net.first) - 1), 0
     for link in range(len(net.tail)):
@@ -153,7 +153,7 @@ def _unpack(net: Net, places: Ints, source: int, tree: Tree) -> int:
 
 
 @hot
-def _move(net: Net, costs: Costs, tree: Tree, node: int, link: int) -> bool:
+def _move(net: Net, costs: LinkPrices, tree: Tree, node: int, link: int) -> bool:
     """Let `link` lead into `node`, if that makes no loop and lowers the cost."""
     fork = _fork(tree, node, net.tail[link])
     if fork == node:
@@ -186,7 +186,7 @@ def _mark_up(tree: Tree, node: int, mark: int) -> None:
 
 
 @hot
-def _change_up(net: Net, costs: Costs, tree: Tree, node: int, fork: int, messages: float) -> float:
+def _change_up(net: Net, costs: LinkPrices, tree: Tree, node: int, fork: int, messages: float) -> float:
     """What some more messages from `fork` down to `node` would add to the cost."""
     change = 0.0
     while node != fork:
@@ -196,7 +196,7 @@ def _change_up(net: Net, costs: Costs, tree: Tree, node: int, fork: int, message
 
 
 @hot
-def _add_up(net: Net, costs: Costs, tree: Tree, node: int, fork: int, messages: int) -> None:
+def _add_up(net: Net, costs: LinkPrices, tree: Tree, node: int, fork: int, messages: int) -> None:
     while node != fork:
         _add_load(net, costs, tree.link[node], messages)
         tree.below[node] += messages
@@ -204,7 +204,7 @@ def _add_up(net: Net, costs: Costs, tree: Tree, node: int, fork: int, messages: 
 
 
 @hot
-def _change(net: Net, costs: Costs, link: int, messages: float) -> float:
+def _change(net: Net, costs: LinkPrices, link: int, messages: float) -> float:
     share = net.slowness[link] / costs.scale
     before, after = costs.load[link] * share, (costs.load[link] + messages) * share
     rise = _raised(after, costs.doublings) - _raised(before, costs.doublings)
@@ -212,7 +212,7 @@ def _change(net: Net, costs: Costs, link: int, messages: float) -> float:
 
 
 @hot
-def _add_load(net: Net, costs: Costs, link: int, messages: int) -> None:
+def _add_load(net: Net, costs: LinkPrices, link: int, messages: int) -> None:
     costs.load[link] += messages
     use = max(costs.load[link] * net.slowness[link] / costs.scale, 1e-3)
     costs.price[link] = HOP_COST + _raised(use, costs.doublings) / use * net.slowness[link]

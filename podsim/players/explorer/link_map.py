@@ -10,7 +10,7 @@ from podsim.arrays import Floats, Ints
 from podsim.network import Topology
 from podsim.players.explorer.packing import pack
 from podsim.plots import showing, style
-from podsim.plots.layout import Layout
+from podsim.plots.layout import MapLayout
 from podsim.results.link_changes import LinkChanges
 from podsim.results.outcome import Outcome
 
@@ -43,7 +43,7 @@ def change_data(changes: LinkChanges) -> dict[str, Any]:
 
 
 def geometry(topology: Topology) -> dict[str, Any]:
-    wiring, layout = topology.wiring, Layout(topology)
+    wiring, layout = topology.wiring, MapLayout(topology)
 
     def on_page(points: ArrayLike) -> Floats:
         return np.asarray(np.multiply(points, (1, -1)) + np.array([0, layout.size[1]]))

@@ -12,7 +12,7 @@ from podsim.simulation.history import History, Span
 MOST_CHIP_TIMES = (
     200_000  # Past these, a transfer is under way on all its chips from first start to last end.
 )
-_COLUMNS = ("span", "pace", "start", "end", "shift", "period", "count")
+_COLUMNS = ("span", "cohort", "start", "end", "shift", "period", "count")
 
 
 def sending_data(
@@ -20,7 +20,7 @@ def sending_data(
 ) -> dict[str, Any]:
     """`operations` and `transfers` have each record's numbers on the page.
 
-    A series is `count` runs of a span on the chips of one pace. They lie `period` apart, from `shift` on.
+    A series is `count` runs of a span on the chips of one cohort. They lie `period` apart, from `shift` on.
     """
     spans: list[tuple[int, int, int]] = []
     series: list[tuple[int, ...]] = []
@@ -34,13 +34,13 @@ def sending_data(
         if is_kept := is_uneven and len(ranks) <= room:
             by_chip.append([ranks, *span.times_on(ranks)])
             room -= len(ranks)
-        for pace, starts, ends in _by_pace(history, span, ranks):
-            for repeats in _progressions(np.sort(history.row_shifts[pace, rows])):
-                series.append((len(spans), pace, starts.min(), ends.max(), *repeats))
+        for cohort, starts, ends in _by_cohort(history, span, ranks):
+            for repeats in _progressions(np.sort(history.row_shifts[cohort, rows])):
+                series.append((len(spans), cohort, starts.min(), ends.max(), *repeats))
         spans.append((operations[span.record], transfer, len(ranks) * is_kept))
     return {
         "hasBuffers": bool(history.usage.figures),
-        "paces": pack(history.paces_of(everyone), "int32"),
+        "cohorts": pack(history.cohorts_of(everyone), "int32"),
         "spans": _columns(("operation", "transfer", "chips"), spans),
         "series": _columns(_COLUMNS, series),
         "byChip": {
@@ -50,13 +50,13 @@ def sending_data(
     }
 
 
-def _by_pace(history: History, span: Span, ranks: Ints) -> Iterator[tuple[int, Ints, Ints]]:
-    if history.chip_paces is None:
+def _by_cohort(history: History, span: Span, ranks: Ints) -> Iterator[tuple[int, Ints, Ints]]:
+    if history.chip_cohorts is None:
         yield 0, span.starts, span.ends
         return
-    paces = history.chip_paces[ranks]
-    for pace in np.unique(paces).tolist():
-        yield pace, *span.times_on(ranks[paces == pace])
+    cohorts = history.chip_cohorts[ranks]
+    for cohort in np.unique(cohorts).tolist():
+        yield cohort, *span.times_on(ranks[cohorts == cohort])
 
 
 def _progressions(values: Ints) -> list[tuple[int, int, int]]:

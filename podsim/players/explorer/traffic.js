@@ -91,8 +91,8 @@ class Traffic {
 
   // The same from when a pair's source starts until either chip ends. Packets travel on after their source has.
   coversPair(each, time, { source, target }) {
-    const { series, byChip, paces } = this.sending;
-    if (paces[source] !== series.pace[each]) return false;
+    const { series, byChip, cohorts } = this.sending;
+    if (cohorts[source] !== series.cohort[each]) return false;
     const [first, stop] = this.chipStarts.subarray(series.span[each]);
     if (first === stop) return true;
     const placeOf = (chip) => first + countUpTo(byChip.chip.subarray(first, stop), chip) - 1;

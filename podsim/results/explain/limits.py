@@ -10,7 +10,7 @@ from podsim.cost.bounds import launch
 from podsim.network.faults.states import FaultTimes, Stretch, lost
 from podsim.results.explain.peers import Peers
 from podsim.results.explain.senders import Senders
-from podsim.results.rows import Run
+from podsim.results.rows import RowRun
 from podsim.simulation.history import LINKS, Hold, Record
 
 ARRAYS, VECTOR, COMPUTE, HBM = "arrays", "vector unit", "compute", "HBM"
@@ -58,18 +58,18 @@ class Limits:
         self.faults = FaultTimes(self.topology)
         self._verdicts: dict[tuple[int, int], Verdict] = {}
 
-    def _launch(self, run: Run) -> int:
+    def _launch(self, run: RowRun) -> int:
         record = self.history.records[self.history.spans[run.span].record]
         return launch(self.topology, is_collective="group_size" in record.detail)
 
-    def of(self, run: Run) -> Verdict:
+    def of(self, run: RowRun) -> Verdict:
         if (key := (run.span, run.chip)) not in self._verdicts:
             record = self.history.records[self.history.spans[run.span].record]
             judge = self._transfer if record.unit == LINKS else self._work
             self._verdicts[key] = judge(record, run, self.history.hold(run.span, run.chip))
         return self._verdicts[key]
 
-    def faulty(self, run: Run, verdict: Verdict) -> list[Stretch]:
+    def faulty(self, run: RowRun, verdict: Verdict) -> list[Stretch]:
         """When a timed fault slowed the unit of some work, or the link that held a transfer."""
         if not self.topology.timed_faults:
             return []
@@ -78,7 +78,7 @@ class Limits:
             return self.faults.on_unit(record.unit, run.chip)
         return [] if verdict.link == NONE else self.faults.on_link(verdict.link)
 
-    def _work(self, record: Record, run: Run, hold: Hold | None) -> Verdict:
+    def _work(self, record: Record, run: RowRun, hold: Hold | None) -> Verdict:
         ticks, chip = run.end - run.start, self.topology.chip
         if hold and hold.on_hbm > hold.on_chips:
             limit = HBM
@@ -90,7 +90,7 @@ class Limits:
             limit = _UNITS.get(record.unit, ARRAYS if record.flops else COMPUTE)
         return Verdict(ticks, run.chip, limit)
 
-    def _transfer(self, record: Record, run: Run, hold: Hold | None) -> Verdict:
+    def _transfer(self, record: Record, run: RowRun, hold: Hold | None) -> Verdict:
         hold = hold or self._inferred(record, run)
         (peers, starts), start, waited = self.peers.starts(run), self._start(run, hold.leader), 0
         parts = {LINK: hold.on_links, HBM: hold.on_hbm, OVERHEADS: hold.on_chips}
@@ -108,13 +108,13 @@ class Limits:
         waited = waited if waited > _NOTABLE_WAIT * ticks else 0
         return Verdict(ticks, leader, limit, bottleneck, waited, hold.link if limit == LINK else NONE)
 
-    def _was_full_before(self, record: Record, run: Run, hold: Hold, last: int) -> bool:
+    def _was_full_before(self, record: Record, run: RowRun, hold: Hold, last: int) -> bool:
         """Whether the `last` start made no difference, as this transfer had filled the link by then."""
         was_full = hold.link != NONE and hold.full_since < last - run.shift + self._launch(run)
         return was_full and self._own_ticks(record, hold.link) > run.end - last
 
     def _limit(
-        self, record: Record, run: Run, link: int, parts: dict[str, float]
+        self, record: Record, run: RowRun, link: int, parts: dict[str, float]
     ) -> tuple[str, Bottleneck | None]:
         """The largest of the `parts` of a transfer's time."""
         if record.detail.get("saturated") is False:  # Only synthetic traffic says.
@@ -135,14 +135,14 @@ class Limits:
         lent, idle = np.clip([(busy - own) / ticks, 1 - busy / ticks], 0, 1).round(2).tolist()
         return LINK, Bottleneck(link, lent, idle, max(waits, key=waits.__getitem__))
 
-    def _first_alike(self, record: Record, run: Run, link: int) -> tuple[int, float]:
+    def _first_alike(self, record: Record, run: RowRun, link: int) -> tuple[int, float]:
         """Of the links that were just as busy as this one, that which is busiest over the whole run."""
         links = np.append(self.peers.links(record, run.chip), link)
         busy = self._busy(record, links, run)
         alike = links[np.isclose(busy, busy[-1], rtol=_ROUNDING)]
         return int(alike[self.use.shares[alike].argmax()]), float(busy[-1])
 
-    def _inferred(self, record: Record, run: Run) -> Hold:
+    def _inferred(self, record: Record, run: RowRun) -> Hold:
         """It waited for the last chip that it needs data from, and then for latency and its busiest link."""
         leader, start = self.peers.last_heard(run)
         links = self.peers.links(record, run.chip)
@@ -159,14 +159,14 @@ class Limits:
         full_since = run.end - run.shift - int(self._own_ticks(record, link))
         return Hold(leader, link, min(on_links, run.end - start), 0, 0, full_since)
 
-    def _start(self, run: Run, chip: int) -> int:
+    def _start(self, run: RowRun, chip: int) -> int:
         return int(self.history.spans[run.span].times_on(np.array([chip]))[0][0]) + run.shift
 
     def _own_ticks(self, record: Record, link: int) -> float:
         """How long a link sends for one run of a transfer."""
         return float(record.link_bytes[record.links == link].sum() / self.use.wiring.bandwidth[link] * TICKS)
 
-    def _busy(self, record: Record, links: Ints, run: Run) -> Floats:
+    def _busy(self, record: Record, links: Ints, run: RowRun) -> Floats:
         """How long each link sent during a run. Without use over time, only the transfer's own is known."""
         if not len(self.history.usage.times):
             sizes = np.bincount(record.links, record.link_bytes, len(self.use.wiring))

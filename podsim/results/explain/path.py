@@ -15,7 +15,7 @@ from podsim.arrays import NONE, Floats, Ints
 from podsim.clock import TICKS
 from podsim.results.explain.limits import FAULT, LATE, WAIT, Bottleneck, Limits
 from podsim.results.explain.senders import Senders
-from podsim.results.rows import Rows, Run
+from podsim.results.rows import RowRun, Rows
 from podsim.simulation.history import LINKS, JobRun, Record
 
 COLUMNS = ("name", "chip", "start_s", "end_s", "limit", "link")
@@ -93,7 +93,7 @@ class _Tracer:
                 branch = self._record(run).branch
         return np.array(self.parts, np.int64).reshape(-1, _WIDTH)
 
-    def _before(self, branch: Sequence[int]) -> Run | None:
+    def _before(self, branch: Sequence[int]) -> RowRun | None:
         """What the path waited for. If the chip was only idle, that becomes a part."""
         time, chip, rows = self.time, self.chip, self.rows_of(self.chip)
         beside = None
@@ -102,21 +102,25 @@ class _Tracer:
                 return run
             beside = beside or run  # Another branch can have held it up only by holding its unit.
         elsewhere = (
-            run for pace in range(len(self.history.row_shifts)) for run in self.rows_at(pace).anywhere(time)
+            run
+            for cohort in range(len(self.history.row_shifts))
+            for run in self.rows_at(cohort).anywhere(time)
         )
         if other := beside or next(filter(self._may_hold_up, elsewhere), None):
             return other
         last = rows.last_before(time, chip)
-        self._add(Run(_NO_SPAN, 0, chip, last.end if last else 0, time), Cause(None, WAIT), may_be_late=True)
+        self._add(
+            RowRun(_NO_SPAN, 0, chip, last.end if last else 0, time), Cause(None, WAIT), may_be_late=True
+        )
         return None
 
-    def _may_hold_up(self, run: Run) -> bool:
+    def _may_hold_up(self, run: RowRun) -> bool:
         """Another job's operation can end at the same tick by chance. Only on a host is it waited for."""
         record, hosts = self.history.spans[run.span].record, self.limits.topology.hosts
         on_its_host = self._record(run).unit == "host" and hosts[run.chip] == hosts[self.chip]
         return self.history.record_jobs[record] == self.job or bool(on_its_host)
 
-    def _follow(self, run: Run) -> None:
+    def _follow(self, run: RowRun) -> None:
         verdict, record = self.limits.of(run), self.history.spans[run.span].record
         start = min(run.end - verdict.ticks, self.time - 1)
         cause = Cause(record, verdict.limit, verdict.bottleneck)
@@ -132,7 +136,7 @@ class _Tracer:
         self.job = self.history.record_jobs[record]
         self.chip, self.late_from = verdict.leader, min(self.late_from, start - verdict.waited)
 
-    def _add(self, run: Run, cause: Cause, may_be_late: bool) -> None:
+    def _add(self, run: RowRun, cause: Cause, may_be_late: bool) -> None:
         """Extend the path back to the start of `run`. What is done while others wait is marked late."""
         middle = max(run.start, self.late_from) if may_be_late else self.time
         for start, why in ((middle, Cause(cause.record, LATE)), (run.start, cause)):
@@ -142,7 +146,7 @@ class _Tracer:
                 self.time = start
         self.late_from = min(self.late_from, self.time)
 
-    def _past_copies(self, run: Run) -> Run:
+    def _past_copies(self, run: RowRun) -> RowRun:
         """If the path has been here before, in a later copy of a loop's round, copy what it did since."""
         if not run.shift:
             return run
@@ -172,9 +176,9 @@ class _Tracer:
         return max(0, copies - 1)
 
     def rows_of(self, chip: int) -> Rows:
-        return self.rows_at(0 if self.history.chip_paces is None else int(self.history.chip_paces[chip]))
+        return self.rows_at(0 if self.history.chip_cohorts is None else int(self.history.chip_cohorts[chip]))
 
-    def _record(self, run: Run) -> Record:
+    def _record(self, run: RowRun) -> Record:
         return self.history.records[self.history.spans[run.span].record]
 
 

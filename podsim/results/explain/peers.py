@@ -7,7 +7,7 @@ from podsim.clock import TICKS
 from podsim.network.traffic.message_forms import joined
 from podsim.network.traffic.message_set import MessageSet
 from podsim.results.explain.senders import Senders
-from podsim.results.rows import Run
+from podsim.results.rows import RowRun
 from podsim.simulation.history import Record, Span
 
 _EVERY_CHIP_NEEDS_ALL = ("all_reduce", "all_gather", "reduce_scatter")
@@ -19,13 +19,13 @@ class Peers:
         self._chips: dict[tuple[int, int], Ints] = {}
         self._links: dict[tuple[int, int], Ints] = {}
 
-    def starts(self, run: Run) -> tuple[Ints, Ints]:
+    def starts(self, run: RowRun) -> tuple[Ints, Ints]:
         """The chips whose data a run needs, with its own, and when each started."""
         span = self.history.spans[run.span]
         chips = self._chips_of(span, run.chip) if len(span.starts) > 1 else np.array([run.chip])
         return chips, span.times_on(chips)[0] + run.shift
 
-    def last_heard(self, run: Run) -> tuple[int, int]:
+    def last_heard(self, run: RowRun) -> tuple[int, int]:
         """Of those that start before the run ends, the last to be heard from, and its start."""
         chips, starts = self.starts(run)
         delays = self._delays(self.history.records[self.history.spans[run.span].record], run.chip, chips)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.collectives.patterns.exchange import AllToAll
+from podsim.collectives.patterns.exchange import ExchangePattern
 from podsim.network import Messages, Topology
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic.message_forms import BATCH
@@ -24,7 +24,7 @@ def crossing_by_symmetry(topology: Topology, sent: MessageSet, link: int) -> Ite
     if not (sent.is_even and wiring.is_ici[link] and topology.is_uniform):
         return None
     exchange = Exchange(name="", kind="", size=members.shape[1], groups=Groups(members))
-    symmetry = Symmetry.find(topology, AllToAll(topology, exchange).is_kept_by, topology.slices > 1)
+    symmetry = Symmetry.find(topology, ExchangePattern(topology, exchange).is_kept_by, topology.slices > 1)
     if len(symmetry.chips) * members.shape[1] * 100 > sent.count:
         return None
     found = [

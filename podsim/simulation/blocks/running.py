@@ -12,14 +12,14 @@ from podsim.fabric.seam import RunningTasks, TaskRunner
 from podsim.program import Transfer, Work
 from podsim.simulation.blocks.finding import BasicBlock
 from podsim.simulation.events import Signal
-from podsim.simulation.links import Links, Running
+from podsim.simulation.links import LinkDriver, Running
 from podsim.simulation.log import Entry, Scope
 
 
 class _Grid:
     """A block's tasks, as [node, chip], and its runs. If it ends together, the exit is a single task."""
 
-    def __init__(self, block: BasicBlock, links: Links) -> None:
+    def __init__(self, block: BasicBlock, links: LinkDriver) -> None:
         self.block, self.ranks = block, np.sort(links.binding.symmetry.representatives_in(block.chips))
         self.columns = {rank: column for column, rank in enumerate(self.ranks.tolist())}
         self.width = len(self.ranks)
@@ -55,7 +55,7 @@ class _Run:
 
 
 class BlockRuns:
-    def __init__(self, links: Links) -> None:
+    def __init__(self, links: LinkDriver) -> None:
         self.links, self.env, self.log = links, links.env, links.log
         self.grids: dict[BasicBlock, _Grid] = {}
         self.entering: list[int] = []

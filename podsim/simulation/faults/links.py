@@ -18,7 +18,7 @@ from podsim.simulation.binding import Binding, RoutedTransfer
 from podsim.simulation.events import Clock
 from podsim.simulation.faults.plans import Plans, PodState
 from podsim.simulation.faults.refusals import cut_off
-from podsim.simulation.links import Links, Running
+from podsim.simulation.links import LinkDriver, Running
 from podsim.simulation.log import Entry, Log
 
 
@@ -33,7 +33,7 @@ class Course:
     """The bytes that each link has gained or lost by new routes, if it has had any."""
 
 
-class ChangingLinks(Links):
+class ChangingLinks(LinkDriver):
     def __init__(self, env: Clock, log: Log, binding: Binding) -> None:
         super().__init__(env, log, binding)
         assert binding.faults

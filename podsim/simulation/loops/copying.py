@@ -14,7 +14,7 @@ from podsim.simulation.binding import Binding
 from podsim.simulation.events import Clock
 from podsim.simulation.log import Log, Scope
 from podsim.simulation.loops.parts import Parts, find_parts
-from podsim.simulation.loops.rounds import Cycles, Rounds
+from podsim.simulation.loops.rounds import Cycles, LoopRounds
 from podsim.simulation.loops.sleeping import PartedLoop
 from podsim.simulation.loops.unfolding import Cut, Sleep
 
@@ -99,7 +99,7 @@ class Loop:
     def __init__(self, loops: Loops, repeat: Repeat, scope: Scope) -> None:
         self.loops, self.times, self.scope = loops, repeat.times, scope
         ranks = np.sort(loops.symmetry.representatives_in(repeat.chips))
-        self.rounds, self.cycles = Rounds(ranks.tolist()), Cycles(np.zeros_like(ranks))
+        self.rounds, self.cycles = LoopRounds(ranks.tolist()), Cycles(np.zeros_like(ranks))
         self.parted = PartedLoop(loops.log, loops.parts_of, repeat, self.rounds)
         self.fold: Cut | Sleep | None = None
 

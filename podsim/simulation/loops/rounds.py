@@ -10,7 +10,7 @@ from podsim.simulation.events import Clock
 SKEWED_ROUNDS = 3  # Where chips end a round apart, this many must repeat. Where they do not, one proves it.
 
 
-class Rounds:
+class LoopRounds:
     """Times are those of the run with its copies put back. Round 0 "ends" when a chip enters the loop."""
 
     def __init__(self, ranks: list[int]) -> None:
@@ -65,7 +65,7 @@ class Cycles:
         _, self.firsts, self.parts = np.unique(parts, return_index=True, return_inverse=True)
         self.last_seen: dict[int, int] = {}
 
-    def find(self, rounds: Rounds, first: int, env: Clock) -> tuple[int, Ints] | None:
+    def find(self, rounds: LoopRounds, first: int, env: Clock) -> tuple[int, Ints] | None:
         """The rounds in a cycle, and each chip's time for them. Those before the `first` prove nothing."""
         done, ends = len(rounds.ends) - 1, rounds.ends[-1]
         skew = ends - ends[self.firsts][self.parts]

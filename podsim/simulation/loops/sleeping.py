@@ -11,7 +11,7 @@ from podsim.program import Repeat
 from podsim.simulation.events import Clock
 from podsim.simulation.log import Log
 from podsim.simulation.loops.parts import Parts, is_shared
-from podsim.simulation.loops.rounds import SKEWED_ROUNDS, Cycles, Rounds
+from podsim.simulation.loops.rounds import SKEWED_ROUNDS, Cycles, LoopRounds
 from podsim.simulation.loops.unfolding import Sleep, SleepingLinks
 
 
@@ -22,7 +22,7 @@ class PartedLoop:
     """
 
     def __init__(
-        self, log: Log, parts_of: Callable[[Repeat], Parts | None], repeat: Repeat, rounds: Rounds
+        self, log: Log, parts_of: Callable[[Repeat], Parts | None], repeat: Repeat, rounds: LoopRounds
     ) -> None:
         self.log, self.parts_of, self.repeat, self.rounds = log, parts_of, repeat, rounds
         self.classes = log.symmetry.chip_classes[rounds.ranks]

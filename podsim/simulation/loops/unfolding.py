@@ -54,13 +54,13 @@ Folds = Sequence[Cut | Sleep]
 
 
 def unfold_rows(spans: list[Span], folds: Folds) -> tuple[Ints, Ints, Ints]:
-    """Each row's span, its shift at each pace, and each simulated chip's pace. Some sections grow."""
+    """Each row's span, its shift in each cohort, and each simulated chip's cohort. Some sections grow."""
     sleeps = [fold.periods for fold in folds if isinstance(fold, Sleep)]
-    # Chips with no part in a loop can have any period, so they need no pace of their own.
+    # Chips with no part in a loop can have any period, so they need no cohort of their own.
     periods = np.array([np.where(each == NONE, each.max(), each) for each in sleeps] or [np.zeros(1, int)])
-    by_pace, paces = np.unique(periods, axis=1, return_inverse=True)
-    rows, shifts = np.arange(len(spans)), np.zeros((by_pace.shape[1], len(spans)), np.int64)
-    sleep_periods = iter(by_pace)
+    by_cohort, cohorts = np.unique(periods, axis=1, return_inverse=True)
+    rows, shifts = np.arange(len(spans)), np.zeros((by_cohort.shape[1], len(spans)), np.int64)
+    sleep_periods = iter(by_cohort)
     for fold in folds:
         period = np.array([fold.period]) if isinstance(fold, Cut) else next(sleep_periods)
         side = _sides(fold, len(spans))[rows]
@@ -70,7 +70,7 @@ def unfold_rows(spans: list[Span], folds: Folds) -> tuple[Ints, Ints, Ints]:
         rows = np.append(rows, np.tile(rows[side == 0], fold.copies))
         for section in fold.sections if isinstance(fold, Cut) else ():
             spans[section].ends = spans[section].ends + fold.copies * period
-    return rows, shifts, paces.ravel()
+    return rows, shifts, cohorts.ravel()
 
 
 def _sides(fold: Cut | Sleep, count: int) -> Ints:

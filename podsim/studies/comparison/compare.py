@@ -198,7 +198,7 @@ def _ratio(ratio: float) -> str:
     return f"{ratio:,.2f}" if ratio > 0.1 else f"{ratio:.2g}"
 
 
-class _Job(NamedTuple):
+class _ComparedRun(NamedTuple):
     """One run. Its name has a word for its scenario, its shape and its wiring, where there are several."""
 
     name: tuple[str, str, str]
@@ -265,10 +265,12 @@ def _scenarios(given: Source | Sequence[Source]) -> dict[str, Source]:
 
 def _jobs(
     name: str, document: Document, topologies: Mapping[str, Any] | None, shapes: Sequence[Any] | None
-) -> Iterator[_Job]:
+) -> Iterator[_ComparedRun]:
     scenario = document.parse(Scenario)
     if topologies is not None:
-        yield from (_Job((name, "", str(network)), scenario, each) for network, each in topologies.items())
+        yield from (
+            _ComparedRun((name, "", str(network)), scenario, each) for network, each in topologies.items()
+        )
         return
     for shape in shapes or [None]:
         spec = scenario.topology
@@ -280,10 +282,10 @@ def _jobs(
                 topology = spec.build(scenario.seed)
             wirings = _rewirings(spec, topology)
         words = show_shape(spec.shape) if shapes and spec.shape else ""
-        yield from (_Job((name, words, wiring), scenario, each) for wiring, each in wirings.items())
+        yield from (_ComparedRun((name, words, wiring), scenario, each) for wiring, each in wirings.items())
 
 
-def _run(job: _Job, on_progress: Callable[[float], None] | None) -> Result:
+def _run(job: _ComparedRun, on_progress: Callable[[float], None] | None) -> Result:
     try:
         return run(job.scenario, {"topology": job.topology}, on_progress=on_progress)
     except InputError as error:
@@ -291,7 +293,7 @@ def _run(job: _Job, on_progress: Callable[[float], None] | None) -> Result:
         raise
 
 
-def _baselines(jobs: list[_Job]) -> dict[str, str]:
+def _baselines(jobs: list[_ComparedRun]) -> dict[str, str]:
     """The first run on the same shape or, for that one, the first of the same scenario.
 
     Scenarios are set against each other only if each has just one run.

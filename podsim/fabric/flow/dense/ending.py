@@ -7,9 +7,9 @@ from podsim.compiled import Row, Table, hot, kernel
 from podsim.fabric import calendar
 from podsim.fabric.flow import trails
 from podsim.fabric.flow.dense.levels import Levels
-from podsim.fabric.flow.dense.sweeps import Exchange
-from podsim.fabric.flow.tables import Tables
-from podsim.fabric.stages.tables import Rows
+from podsim.fabric.flow.dense.sweeps import DenseExchange
+from podsim.fabric.flow.tables import FlowTables
+from podsim.fabric.stages.tables import RowCounts
 
 
 @kernel
@@ -19,7 +19,9 @@ def ended(members: Table) -> Ints:
 
 
 @kernel
-def release(tables: Tables, exchange: Exchange, at: Rows, levels: Levels, members: Ints) -> None:
+def release(
+    tables: FlowTables, exchange: DenseExchange, at: RowCounts, levels: Levels, members: Ints
+) -> None:
     """Set the timers of `members`, whose last messages have left."""
     for index in members:
         member, timer = exchange.members[index], end_timer(at, len(exchange.members), index)
@@ -29,7 +31,7 @@ def release(tables: Tables, exchange: Exchange, at: Rows, levels: Levels, member
 
 
 @kernel
-def recall(tables: Tables, exchange: Exchange, at: Rows, before: Table) -> None:
+def recall(tables: FlowTables, exchange: DenseExchange, at: RowCounts, before: Table) -> None:
     """Put the members back as they were `before` a step. One whose end has come since stays released."""
     for index, member in enumerate(exchange.members):
         timer = end_timer(at, len(exchange.members), index)
@@ -40,13 +42,15 @@ def recall(tables: Tables, exchange: Exchange, at: Rows, before: Table) -> None:
 
 
 @hot
-def end_timer(at: Rows, members: int, index: int) -> int:
+def end_timer(at: RowCounts, members: int, index: int) -> int:
     """These follow the timers by which the members join."""
     return at.timers + members + index
 
 
 @hot
-def _write_trail(tables: Tables, exchange: Exchange, levels: Levels, member: Row, trail: Row) -> None:
+def _write_trail(
+    tables: FlowTables, exchange: DenseExchange, levels: Levels, member: Row, trail: Row
+) -> None:
     """A member waited for its last message, held by the resource on its way that was full longest."""
     hub = exchange.routes.hubs[member.hub]
     row, column = (

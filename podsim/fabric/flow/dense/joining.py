@@ -8,12 +8,12 @@ from podsim.compiled import Row, Table, hot, kernel
 from podsim.fabric import calendar
 from podsim.fabric.flow import background, sharing
 from podsim.fabric.flow.dense.levels import USABLE, Levels, held_bytes, is_holding
-from podsim.fabric.flow.dense.sweeps import Step, add
-from podsim.fabric.flow.tables import STEP_TIMER, Tables
+from podsim.fabric.flow.dense.sweeps import TimeStep, add
+from podsim.fabric.flow.tables import STEP_TIMER, FlowTables
 
 
 @kernel
-def attached_flows(tables: Tables) -> Ints:
+def attached_flows(tables: FlowTables) -> Ints:
     found = []
     for resource in tables.resources:
         for user in tables.users[resource.first : resource.first + resource.count]:
@@ -23,7 +23,7 @@ def attached_flows(tables: Tables) -> Ints:
 
 
 @kernel
-def give_way(tables: Tables, flows: Ints, levels: Levels) -> None:
+def give_way(tables: FlowTables, flows: Ints, levels: Levels) -> None:
     """Leave the flows of higher priorities the rates that they have."""
     levels.ahead.fill(0.0)
     for index in flows:
@@ -34,7 +34,7 @@ def give_way(tables: Tables, flows: Ints, levels: Levels) -> None:
 
 
 @kernel
-def sweep_flows(tables: Tables, flows: Ints, levels: Levels, step: Step) -> float:
+def sweep_flows(tables: FlowTables, flows: Ints, levels: Levels, step: TimeStep) -> float:
     """Tally the flows of the tier's priority, as messages that last the whole step.
 
     Of those that meet an exchange, returns the largest change in rate, as a share. NONE if there are none.
@@ -63,7 +63,7 @@ def sweep_flows(tables: Tables, flows: Ints, levels: Levels, step: Step) -> floa
 
 
 @kernel
-def show(tiers: Table, levels: Levels, step: Step, ticks: int) -> None:
+def show(tiers: Table, levels: Levels, step: TimeStep, ticks: int) -> None:
     """Write a tier as the exact solver sees it for the next `ticks`, from the real sweep of `step`."""
     for index, shown in enumerate(tiers):
         tally = levels.exchanges[index]
@@ -73,7 +73,7 @@ def show(tiers: Table, levels: Levels, step: Step, ticks: int) -> None:
 
 
 @kernel
-def begin_step(tables: Tables, table: Table, step: Step, ticks: int) -> None:
+def begin_step(tables: FlowTables, table: Table, step: TimeStep, ticks: int) -> None:
     """Give the exact solver its background for the next `ticks`, from the tiers that it has been shown."""
     for index, resource in enumerate(tables.resources):
         level, shown, had_background = table[index], tables.backgrounds[index], resource.has_background
@@ -97,12 +97,12 @@ def begin_step(tables: Tables, table: Table, step: Step, ticks: int) -> None:
 
 
 @kernel
-def cancel_step(tables: Tables) -> None:
+def cancel_step(tables: FlowTables) -> None:
     calendar.cancel(tables.calendar, STEP_TIMER)
 
 
 @kernel
-def end_step(tables: Tables, table: Table, served: Floats, latencies: Ints, tolerance: float) -> int:
+def end_step(tables: FlowTables, table: Table, served: Floats, latencies: Ints, tolerance: float) -> int:
     """Charge the resources for what they `served` in the step that ends now. Returns when it has arrived."""
     start, now, arrived = tables.state[0].step_start, calendar.now(tables.calendar), 0
     for index, resource in enumerate(tables.resources):

@@ -6,7 +6,7 @@ import numpy as np
 
 from podsim.arrays import Floats
 from podsim.compiled import Row, Table, hot, kernel, record
-from podsim.fabric.flow.dense.sweeps import TALLY, Singles, Step
+from podsim.fabric.flow.dense.sweeps import TALLY, Singles, TimeStep
 
 USABLE = 1 - 2e-5  # Of a capacity, so that the rounding of 32-bit floats never beats a lower bound.
 REPAYMENT = 20  # Debts are paid over at least this many slacks, so that a short step is not starved.
@@ -46,7 +46,7 @@ class Levels(NamedTuple):
 
 
 @kernel
-def plan_repayments(table: Table, step: Step, slack: float) -> None:
+def plan_repayments(table: Table, step: TimeStep, slack: float) -> None:
     """Set aside some of each resource for its debt, but leave it twice the `slack`, in ticks, to send.
 
     That keeps a full link busy through a step in which it is given too little.
@@ -69,7 +69,7 @@ def pay_all(table: Table) -> int:
 
 
 @kernel
-def set_quotas(levels: Levels, step: Step) -> None:
+def set_quotas(levels: Levels, step: TimeStep) -> None:
     """Make ready for a sweep."""
     for index, level in enumerate(levels.level):
         levels.quotas[index] = level * step.ticks
@@ -78,7 +78,7 @@ def set_quotas(levels: Levels, step: Step) -> None:
 
 
 @kernel
-def adjust(levels: Levels, step: Step) -> float:
+def adjust(levels: Levels, step: TimeStep) -> float:
     """Move each level towards where its resource is just full.
 
     Returns how far the sweep was from max-min sharing: the largest share of a resource that was overspent, or
@@ -110,7 +110,7 @@ def _room(levels: Levels, index: int) -> float:
 
 
 @kernel
-def give_way(levels: Levels, higher: Levels, step: Step) -> None:
+def give_way(levels: Levels, higher: Levels, step: TimeStep) -> None:
     """Leave a higher tier what it took in its real sweep, and all of a resource that holds it back."""
     for index, resource in enumerate(levels.table):
         taken = higher.exchanges[index].served / step.ticks
@@ -118,7 +118,7 @@ def give_way(levels: Levels, higher: Levels, step: Step) -> None:
 
 
 @hot
-def held_bytes(quartic: float, most: float, step: Step) -> float:
+def held_bytes(quartic: float, most: float, step: TimeStep) -> float:
     """The bytes of the messages that would speed up or slow down with a resource's level.
 
     Those at the level count in full. Slower ones are held elsewhere, but neighbouring levels move together,
@@ -137,7 +137,7 @@ def _growth(room: float, served: float, unfinished: float, held: float) -> float
 
 
 @kernel
-def look_ahead(levels: Levels, step: Step) -> None:
+def look_ahead(levels: Levels, step: TimeStep) -> None:
     """Guess the next step's levels: the messages that go on take over from those that ended."""
     for index, resource in enumerate(levels.table):
         exchanges, flows = levels.exchanges[index], levels.flows[index]
@@ -151,7 +151,7 @@ def look_ahead(levels: Levels, step: Step) -> None:
 
 
 @kernel
-def steepest_fall(levels: Levels, step: Step) -> float:
+def steepest_fall(levels: Levels, step: TimeStep) -> float:
     """The most that any resource's use may fall within the step, as a share of its capacity."""
     steepest = 0.0
     for index, resource in enumerate(levels.table):

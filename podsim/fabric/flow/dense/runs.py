@@ -8,16 +8,16 @@ from podsim.arrays import NONE, Ints, starts_of
 from podsim.clock import NEVER
 from podsim.fabric.flow.dense import ending, sweeps
 from podsim.fabric.flow.dense.levels import Levels
-from podsim.fabric.flow.dense.sweeps import Exchange, Step
-from podsim.fabric.flow.tables import Tables
-from podsim.fabric.stages.tables import Rows
+from podsim.fabric.flow.dense.sweeps import DenseExchange, TimeStep
+from podsim.fabric.flow.tables import FlowTables
+from podsim.fabric.stages.tables import RowCounts
 from podsim.network.traffic.demand import Hubs
 
 
 class DenseRun:
     """A member is *released* once the exact solver has a timer for its end."""
 
-    def __init__(self, exchange: Exchange, at: Rows, least_time: int, priority: int) -> None:
+    def __init__(self, exchange: DenseExchange, at: RowCounts, least_time: int, priority: int) -> None:
         self.exchange, self.at, self.least_time, self.priority = exchange, at, least_time, priority
         self.has_floor = True
         """Whether it cannot end within its `least_time`, which holds only until the links change."""
@@ -28,7 +28,7 @@ class DenseRun:
         self.is_sending = False
         """Whether a member that has joined has messages left."""
 
-    def note_joins(self, tables: Tables) -> int:
+    def note_joins(self, tables: FlowTables) -> int:
         """Returns how many members have joined since it was last called."""
         if self.has_all:
             return 0
@@ -43,7 +43,7 @@ class DenseRun:
     def has_all(self) -> bool:
         return self.joined == len(self.members)
 
-    def send(self, step: Step, levels: Levels) -> float:
+    def send(self, step: TimeStep, levels: Levels) -> float:
         """The real sweep. Returns when in the step its last message leaves."""
         self.before_step = self.members.view(np.uint8).copy().view(self.members.dtype)
         last_leaves = sweeps.sweep(self.exchange, step, levels.quotas, levels.exchanges, True)
@@ -53,7 +53,7 @@ class DenseRun:
             self.delay_ended(self.start + self.least_time - self.last_end)
         return last_leaves
 
-    def undo(self, tables: Tables, step: Step, levels: Levels) -> None:
+    def undo(self, tables: FlowTables, step: TimeStep, levels: Levels) -> None:
         sweeps.undo(self.exchange, step, levels.quotas)
         ending.recall(tables, self.exchange, self.at, self.before_step)
         self.is_sending, self.ended = True, self.ended[:0]
@@ -67,7 +67,7 @@ class DenseRun:
     def go_on_with(self, hubs: Hubs) -> None:
         """Between two steps, replace all that it has yet to send. The first of `hubs` must be its own."""
         old = self.exchange
-        self.exchange = Exchange.of(hubs, len(self.members), old.hbm, old.weight)
+        self.exchange = DenseExchange.of(hubs, len(self.members), old.hbm, old.weight)
         self.members["unsent"] = self.exchange.members["unsent"]
         self.exchange = self.exchange._replace(members=self.members)
         widths = hubs.hubs["columns"].repeat(hubs.hubs["rows"])
@@ -86,7 +86,7 @@ class DenseRun:
         if ticks > 0:
             self.members["end"][self.ended] += ticks
 
-    def release(self, tables: Tables, levels: Levels, before: int = NEVER) -> None:
+    def release(self, tables: FlowTables, levels: Levels, before: int = NEVER) -> None:
         if len(self.ended):
             are_due = self.members["end"][self.ended] < before
             ending.release(tables, self.exchange, self.at, levels, self.ended[are_due])

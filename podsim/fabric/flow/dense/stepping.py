@@ -14,10 +14,10 @@ from podsim.clock import TICKS
 from podsim.fabric.flow.dense import accuracy, joining, levels
 from podsim.fabric.flow.dense.accuracy import Accuracy
 from podsim.fabric.flow.dense.runs import DenseRun
-from podsim.fabric.flow.dense.sweeps import Exchange, Step
+from podsim.fabric.flow.dense.sweeps import DenseExchange, TimeStep
 from podsim.fabric.flow.dense.tiers import Tier
-from podsim.fabric.flow.tables import Tables
-from podsim.fabric.stages.tables import Rows
+from podsim.fabric.flow.tables import FlowTables
+from podsim.fabric.stages.tables import RowCounts
 from podsim.network.traffic.demand import Hubs, Traffic
 from podsim.service import MOST_PRIORITY
 
@@ -25,10 +25,10 @@ DEAD = 1e-12  # The speed that stands for 0, as levels are found by dividing.
 TOO_LONG = 1.3  # A step that was this many times as long as it should have been is planned again.
 
 
-class Stepper:
+class DenseStepper:
     """All the dense exchanges of a run, which share the steps and the debts."""
 
-    tables: Tables
+    tables: FlowTables
     """The exact solver's, as they were last given. It replaces them when they grow."""
 
     def __init__(self, capacities: Floats, latencies: Ints, tolerance: float) -> None:
@@ -51,12 +51,12 @@ class Stepper:
         self.is_stalled = False
         """Whether every message was starved in the last step. Only the end of that can change a rate."""
 
-    def open(self, tables: Tables, traffic: Traffic, at: Rows, least_time: int) -> None:
+    def open(self, tables: FlowTables, traffic: Traffic, at: RowCounts, least_time: int) -> None:
         """Make ready a run, whose members the exact solver has from `at` on."""
         count, links, (priority, weight) = len(traffic.chips), len(self.latencies), traffic.service
         hbm = links + traffic.chips if len(self.table) > links else traffic.chips[:0]
         assert traffic.hubs
-        run = DenseRun(Exchange.of(traffic.hubs, count, hbm, weight), at, least_time, priority)
+        run = DenseRun(DenseExchange.of(traffic.hubs, count, hbm, weight), at, least_time, priority)
         self.runs.append(run)
         if priority not in self.tiers:
             self.tiers[priority] = Tier(priority, self.table)
@@ -64,7 +64,7 @@ class Stepper:
         tables.members["expected"][at.members : at.members + count] = 1 + (run.members["unsent"] > 0)
         tables.runs["patience"][at.runs] = accuracy.SLACK * accuracy.IN_COMPANY * self.tolerance * least_time
 
-    def take_step(self, tables: Tables, now: int) -> None:
+    def take_step(self, tables: FlowTables, now: int) -> None:
         self.tables, number = tables, self.step.number + 1
         if self.step.start < self.end:
             self._close(self.step, now)
@@ -79,7 +79,7 @@ class Stepper:
         else:
             self._pay_debts(now, number)
 
-    def interrupt(self, tables: Tables, now: int) -> None:
+    def interrupt(self, tables: FlowTables, now: int) -> None:
         """End the step now, as the links are about to change. The next starts once they have."""
         self.tables = tables
         if self.step.start < self.end:
@@ -100,10 +100,10 @@ class Stepper:
         for tier in self.tiers.values():
             tier.levels.level[changed] = capacities[changed]
 
-    def run_at(self, at: Rows) -> DenseRun:
+    def run_at(self, at: RowCounts) -> DenseRun:
         return next(run for run in reversed(self.runs) if run.at == at)
 
-    def unsent(self, at: Rows) -> Hubs | None:
+    def unsent(self, at: RowCounts) -> Hubs | None:
         return next((run.unsent for run in self.runs if run.at == at and run.members["unsent"].any()), None)
 
     def _sort_runs(self) -> None:
@@ -134,7 +134,7 @@ class Stepper:
             # Those that end later may yet have to wait for debts.
             run.release(self.tables, own, before=self.end)
 
-    def _longest_step(self, step: Step, length: int, wanted: Accuracy) -> float:
+    def _longest_step(self, step: TimeStep, length: int, wanted: Accuracy) -> float:
         """How long a step should have been."""
         first_end = min(run.first_end for run in self.sending)
         self.is_stalled = first_end == math.inf and all(
@@ -145,7 +145,7 @@ class Stepper:
         change = max(max(tier.flow_change, levels.steepest_fall(tier.levels, step)) for tier in self.active)
         return wanted.longest_step(length, change, first_end)
 
-    def _begin(self, step: Step, ticks: int, debt_priority: int) -> None:
+    def _begin(self, step: TimeStep, ticks: int, debt_priority: int) -> None:
         shown = self.tables.tiers
         shown[len(self.active) :] = 0
         for row, tier in zip(shown, self.active, strict=False):
@@ -161,11 +161,11 @@ class Stepper:
             age=now - max(run.start for run in self.sending),
         )
 
-    def _step(self, number: int, start: int, ticks: float) -> Step:
+    def _step(self, number: int, start: int, ticks: float) -> TimeStep:
         whole = max(1, int(ticks))
-        return Step(number, start, whole, scale=1 / (self.fastest * whole))
+        return TimeStep(number, start, whole, scale=1 / (self.fastest * whole))
 
-    def _find_and_send(self, step: Step, wanted: Accuracy) -> int:
+    def _find_and_send(self, step: TimeStep, wanted: Accuracy) -> int:
         """Returns the step's length, which is less if all the messages leave in it."""
         longest_time, last_leaves = max(run.least_time for run in self.sending), 0.0
         levels.plan_repayments(self.table, step, accuracy.SLACK * wanted.tolerance * longest_time)
@@ -178,7 +178,7 @@ class Stepper:
     def _with_levels(self) -> Iterator[tuple[DenseRun, levels.Levels]]:
         return ((run, tier.levels) for tier in self.active for run in tier.sending)
 
-    def _undo(self, step: Step) -> None:
+    def _undo(self, step: TimeStep) -> None:
         for run, own in self._with_levels():
             run.undo(self.tables, step, own)
 
@@ -186,7 +186,7 @@ class Stepper:
     def _goes_on(self) -> bool:
         return any(run.is_sending for run in self.sending)
 
-    def _close(self, step: Step, now: int) -> None:
+    def _close(self, step: TimeStep, now: int) -> None:
         if now < self.end:
             self._undo(step)
             if now == step.start:

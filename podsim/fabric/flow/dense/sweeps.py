@@ -37,7 +37,7 @@ PROGRESS = record(
 """A member's part in the exchange."""
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     number: int
     start: int
     ticks: int
@@ -63,7 +63,7 @@ class _Columns(NamedTuple):
     """and its row."""
 
 
-class Exchange(NamedTuple):
+class DenseExchange(NamedTuple):
     """One run of a dense exchange."""
 
     routes: Hubs
@@ -110,7 +110,7 @@ def _count_messages(routes: Hubs, members: int) -> Ints:
 
 
 @kernel
-def is_sending(exchange: Exchange) -> bool:
+def is_sending(exchange: DenseExchange) -> bool:
     """Whether a member that has started still has a message to send."""
     for row, leg in enumerate(exchange.routes.rows):
         if exchange.last_steps[row] == UNFINISHED and exchange.members[leg.member].started != NONE:
@@ -119,7 +119,7 @@ def is_sending(exchange: Exchange) -> bool:
 
 
 @kernel
-def sweep(exchange: Exchange, step: Step, quotas: Singles, tallies: Table, is_real: bool) -> float:
+def sweep(exchange: DenseExchange, step: TimeStep, quotas: Singles, tallies: Table, is_real: bool) -> float:
     """Add the exchange to each resource's tally. A real sweep returns when its last message leaves."""
     last_leaves = 0.0
     for index, hub in enumerate(exchange.routes.hubs):
@@ -133,7 +133,7 @@ def sweep(exchange: Exchange, step: Step, quotas: Singles, tallies: Table, is_re
 
 
 @kernel
-def undo(exchange: Exchange, step: Step, quotas: Singles) -> None:
+def undo(exchange: DenseExchange, step: TimeStep, quotas: Singles) -> None:
     """Give the messages back what the real sweep of `step` took from them."""
     for hub in exchange.routes.hubs:
         if _has_messages(exchange, hub, step):
@@ -147,13 +147,13 @@ def undo(exchange: Exchange, step: Step, quotas: Singles) -> None:
 
 
 @hot
-def _is_sending(exchange: Exchange, row: int, step: Step) -> bool:
+def _is_sending(exchange: DenseExchange, row: int, step: TimeStep) -> bool:
     source = exchange.members[exchange.routes.rows[row].member]
     return bool(exchange.last_steps[row] >= step.number and source.started != NONE)
 
 
 @hot
-def _has_messages(exchange: Exchange, hub: Row, step: Step) -> bool:
+def _has_messages(exchange: DenseExchange, hub: Row, step: TimeStep) -> bool:
     row = hub.row
     while row < hub.row + hub.rows and not _is_sending(exchange, row, step):
         row += 1
@@ -161,7 +161,7 @@ def _has_messages(exchange: Exchange, hub: Row, step: Step) -> bool:
 
 
 @hot
-def _spread_quotas(exchange: Exchange, hub: Row, quotas: Singles) -> None:
+def _spread_quotas(exchange: DenseExchange, hub: Row, quotas: Singles) -> None:
     """Find the least quota between the hub and each node, and so that of each column. Clear their tallies."""
     nodes, node_quotas = exchange.routes.nodes[hub.node : hub.node + hub.nodes], exchange.node_quotas
     node_quotas[0] = UNLIMITED
@@ -179,14 +179,14 @@ def _spread_quotas(exchange: Exchange, hub: Row, quotas: Singles) -> None:
 
 
 @hot
-def _leg_quota(exchange: Exchange, leg: Row, quotas: Singles) -> np.float32:
+def _leg_quota(exchange: DenseExchange, leg: Row, quotas: Singles) -> np.float32:
     quota: np.float32 = exchange.node_quotas[leg.node]
     return min(quota, quotas[exchange.hbm[leg.member]]) if len(exchange.hbm) else quota
 
 
 @hot
 def _sweep_rows(
-    exchange: Exchange, index: int, step: Step, quotas: Singles, tallies: Table, is_real: bool
+    exchange: DenseExchange, index: int, step: TimeStep, quotas: Singles, tallies: Table, is_real: bool
 ) -> float:
     hub, last_leaves = exchange.routes.hubs[index], 0.0
     for row in range(hub.rows):
@@ -253,7 +253,7 @@ def _restore_row(left: Singles, quota: np.float32, columns: _Columns) -> None:
 
 
 @hot
-def _end_row(exchange: Exchange, index: int, row: int, step: Step) -> float:
+def _end_row(exchange: DenseExchange, index: int, row: int, step: TimeStep) -> float:
     """A row's last message leaves in this step. Returns when."""
     hub, leaves, last = exchange.routes.hubs[index], exchange.columns.leaves, 0
     exchange.last_steps[hub.row + row] = step.number
@@ -266,7 +266,7 @@ def _end_row(exchange: Exchange, index: int, row: int, step: Step) -> float:
 
 
 @hot
-def _note_arrivals(exchange: Exchange, index: int, step: Step) -> None:
+def _note_arrivals(exchange: DenseExchange, index: int, step: TimeStep) -> None:
     hub, columns = exchange.routes.hubs[index], exchange.columns
     for column, leg in enumerate(exchange.routes.columns[hub.column : hub.column + hub.columns]):
         if columns.ended[column]:
@@ -281,7 +281,7 @@ def _note_arrivals(exchange: Exchange, index: int, step: Step) -> None:
 
 @hot
 def _note_end(
-    member: Row, step: Step, leaves: float, latency: float, hub: int, row: int, column: int
+    member: Row, step: TimeStep, leaves: float, latency: float, hub: int, row: int, column: int
 ) -> None:
     left_at = step.start + int(np.ceil(leaves))
     if left_at + int(latency) > member.end:
@@ -290,7 +290,7 @@ def _note_end(
 
 
 @hot
-def _gather_tallies(exchange: Exchange, hub: Row, tallies: Table) -> None:
+def _gather_tallies(exchange: DenseExchange, hub: Row, tallies: Table) -> None:
     """Add the columns to their nodes, and each node to its link and its parent."""
     columns, nodes = exchange.columns, exchange.routes.nodes[hub.node : hub.node + hub.nodes]
     for at, leg in enumerate(exchange.routes.columns[hub.column : hub.column + hub.columns]):
@@ -304,7 +304,7 @@ def _gather_tallies(exchange: Exchange, hub: Row, tallies: Table) -> None:
 
 
 @hot
-def _add_to_leg(exchange: Exchange, leg: Row, sums: Sums, tallies: Table) -> None:
+def _add_to_leg(exchange: DenseExchange, leg: Row, sums: Sums, tallies: Table) -> None:
     add(exchange.node_tallies[leg.node], sums, np.float32(1))
     if len(exchange.hbm):
         add(tallies[exchange.hbm[leg.member]], sums, exchange.weight)

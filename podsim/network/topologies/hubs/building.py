@@ -8,7 +8,14 @@ from podsim.arrays import NONE, Ints
 from podsim.compiled import Row, Table, helper, hot, kernel, record
 from podsim.network.routing.routes import Messages, Routes
 from podsim.network.symmetry import Symmetry
-from podsim.network.topologies.hubs.cutting import Cuts, Links, Numbering, cut_routes, new_numbering, number
+from podsim.network.topologies.hubs.cutting import (
+    HubLinks,
+    HubPieces,
+    Numbering,
+    cut_routes,
+    new_numbering,
+    number,
+)
 from podsim.network.topologies.torus import Torus
 from podsim.network.topology import Topology
 from podsim.network.traffic.demand import Hubs
@@ -42,7 +49,7 @@ class HubBuilder:
     def __init__(self, symmetry: Symmetry, chips: Ints) -> None:
         self.topology, wiring = symmetry.topology, symmetry.topology.wiring
         self.member_of = chips.searchsorted(symmetry.chip_classes)
-        self.links = Links(
+        self.links = HubLinks(
             keys=np.random.PCG64(0).random_raw(len(wiring)),
             # Between slices the hub is the data-centre network.
             leads_in=np.where(
@@ -89,7 +96,7 @@ def _lay_out(hubs: Table) -> tuple[int, int, int]:
 
 
 @kernel
-def _build(messages: Messages, routes: Routes, sprays: bool, links: Links, member_of: Ints) -> Hubs:
+def _build(messages: Messages, routes: Routes, sprays: bool, links: HubLinks, member_of: Ints) -> Hubs:
     cuts = cut_routes(messages, routes, sprays, links)
     for hub in cuts.hubs:
         hub.columns += -hub.columns % LANES
@@ -108,7 +115,7 @@ def _build(messages: Messages, routes: Routes, sprays: bool, links: Links, membe
 
 
 @helper
-def _grow_trees(cuts: Cuts, hops: Ints, links: Links) -> tuple[Table, Ints]:
+def _grow_trees(cuts: HubPieces, hops: Ints, links: HubLinks) -> tuple[Table, Ints]:
     """The nodes of all the hubs, and the node at which each leg ends."""
     # Each hub's legs form a list, in their order.
     first_leg, next_leg = np.full(len(cuts.hubs), NONE), np.empty(len(cuts.legs), np.int64)
@@ -131,7 +138,7 @@ def _grow_trees(cuts: Cuts, hops: Ints, links: Links) -> tuple[Table, Ints]:
 
 
 @hot
-def _add_leg(leg: Row, hops: Ints, links: Links, children: Numbering, nodes: Table) -> int:
+def _add_leg(leg: Row, hops: Ints, links: HubLinks, children: Numbering, nodes: Table) -> int:
     """Follow a leg away from its hub, adding the nodes that it lacks. Returns the last."""
     node = latency = 0
     for hop in range(leg.stop - leg.start):

@@ -17,7 +17,7 @@ FLOW = record(leg_in="u4", leg_out="u4", bytes="f4")
 SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by a large odd number spreads keys over all 64 bits.
 
 
-class Links(NamedTuple):
+class HubLinks(NamedTuple):
     keys: Ints
     """Random numbers. A leg is known by the sum of its links' keys, which is a 64-bit checksum."""
     leads_in: Bools
@@ -36,18 +36,18 @@ class Numbering(NamedTuple):
     size: Ints
 
 
-class Cuts(NamedTuple):
+class HubPieces(NamedTuple):
     hubs: Table
     legs: Table
     flows: Table
 
 
 class _Cutter(NamedTuple):
-    cuts: Cuts
+    cuts: HubPieces
     hub_numbers: Numbering
     leg_numbers: Numbering
     routes: Routes
-    links: Links
+    links: HubLinks
 
 
 @helper
@@ -73,14 +73,14 @@ def number(numbering: Numbering, key: np.uint64) -> tuple[int, bool]:
 
 
 @helper
-def cut_routes(messages: Messages, routes: Routes, sprays: bool, links: Links) -> Cuts:
+def cut_routes(messages: Messages, routes: Routes, sprays: bool, links: HubLinks) -> HubPieces:
     """A flow for each route of each message or, if the router `sprays`, one for all of them."""
     most = len(messages.sizes) if sprays else routes.counts.sum()
-    cuts = Cuts(np.empty(most, HUB), np.empty(2 * most, CUT_LEG), np.empty(most, FLOW))
+    cuts = HubPieces(np.empty(most, HUB), np.empty(2 * most, CUT_LEG), np.empty(most, FLOW))
     cutter = _Cutter(cuts, new_numbering(most), new_numbering(2 * most), routes, links)
     _cut_all(cutter, messages, sprays)
     hubs = cuts.hubs[: cutter.hub_numbers.size[0]].copy()
-    return Cuts(hubs, cuts.legs[: cutter.leg_numbers.size[0]], cuts.flows)
+    return HubPieces(hubs, cuts.legs[: cutter.leg_numbers.size[0]], cuts.flows)
 
 
 @hot

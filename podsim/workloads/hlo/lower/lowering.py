@@ -18,7 +18,7 @@ from podsim.workloads.hlo.analyse.values import COLLECTIVES, Flat, Value
 from podsim.workloads.hlo.cost.fused import Copies
 from podsim.workloads.hlo.lower.exchanges import Exchanges
 from podsim.workloads.hlo.lower.local import LocalWork
-from podsim.workloads.hlo.lower.overlap import FETCHES, Tasks, pipelined, stages
+from podsim.workloads.hlo.lower.overlap import FETCHES, TaskGraph, pipelined, stages
 from podsim.workloads.hlo.parse.groups import spelling
 from podsim.workloads.hlo.parse.syntax import MALFORMED, Instruction, Module, display_name
 
@@ -66,7 +66,7 @@ class ModuleLowering:
         return program
 
     def _program(self, kernels: list[Kernel], integers: Integers, active: Bools) -> Program:
-        tasks, copies = Tasks(self.module.for_tpu, self.collective_matmul), Copies()
+        tasks, copies = TaskGraph(self.module.for_tpu, self.collective_matmul), Copies()
         for kernel in kernels:
             root = kernel.root
             try:

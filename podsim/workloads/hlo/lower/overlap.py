@@ -18,7 +18,7 @@ LONG_LOOP = 100
 """A loop of more operations than this runs alone, so that its rounds need not all be simulated."""
 
 
-class Tasks:
+class TaskGraph:
     """Each task waits for its data and, if `in_order`, for all before it that is not asynchronous.
 
     With `collective_matmul`, a multiply runs beside the gather of its input and the reduction of its result.

@@ -10,7 +10,7 @@ import numpy as np
 from podsim.arrays import Floats
 from podsim.network import Topology
 from podsim.program import Node, Parallel, Program, Repeat, Work
-from podsim.workloads.transformer.layouts.paces import groups_at, least_seconds
+from podsim.workloads.transformer.layouts.byte_times import groups_at, least_seconds
 from podsim.workloads.transformer.layouts.sites import Sites
 from podsim.workloads.transformer.layouts.sketch import AxisTransfer
 

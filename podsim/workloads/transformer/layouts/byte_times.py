@@ -41,7 +41,7 @@ def least_seconds(topology: Topology, transfer: AxisTransfer) -> float:
 
 
 class AxisGroups(ABC):
-    """How the groups along the logical axes `over` lie at each site. Paces are seconds for each byte."""
+    """How the groups along the logical axes `over` lie at each site."""
 
     def __init__(self, sites: Sites, over: tuple[str, ...]) -> None:
         self.sites, self.topology = sites, sites.topologies[0]
@@ -90,22 +90,22 @@ class AxisGroups(ABC):
 
     @cached_property
     def gathering(self) -> Floats:
-        """The pace of a lone all-gather or reduce-scatter."""
+        """Seconds per byte of a lone all-gather or reduce-scatter."""
         return self._with_slices(self._gathering(is_alone=True), self.in_slice)
 
     @cached_property
     def mixing(self) -> Floats:
-        """The pace of any mix of the two."""
+        """Seconds per byte of any mix of the two."""
         return self._with_slices(self._gathering(is_alone=False), self.in_slice)
 
     @cached_property
     def exchanging(self) -> Floats:
-        """The pace of an even all-to-all."""
+        """Seconds per byte of an even all-to-all."""
         return self._with_slices(self._exchanging(), 1)
 
     @cached_property
     def passing(self) -> Floats:
-        """The pace of a message to the next in a ring. It may have two routes, but most have one."""
+        """Seconds per byte of a message to the next in a ring. It may have two routes, but most have one."""
         stride = np.where(self.places > 1, self.strides, 1).max(axis=0)
         network = self.topology.network
         between = (self.slices > 1) * self.topology.host_chips / network.bandwidth if network else 0
@@ -134,11 +134,11 @@ class AxisGroups(ABC):
 
     @abstractmethod
     def _gathering(self, is_alone: bool) -> Floats:
-        """The pace within a slice."""
+        """Seconds per byte within a slice."""
 
     @abstractmethod
     def _exchanging(self) -> Floats:
-        """The pace within a slice."""
+        """Seconds per byte within a slice."""
 
     def _with_slices(self, in_slice: Floats, sharing: Ints | int) -> Floats:
         """Add the time between slices, where `sharing` chips need just one copy of what they take in."""
@@ -235,9 +235,9 @@ class _OnTiers(AxisGroups):
 
     @cached_property
     def _routed(self) -> Floats:
-        """The pace of an all-to-all along each tier alone."""
-        pace = np.vectorize(partial(_routed_pace, self.topology), otypes=[float])
-        return np.asarray(pace(np.arange(len(self.places))[:, None], self.places, self.strides))
+        """Seconds per byte of an all-to-all along each tier alone."""
+        routed = np.vectorize(partial(_routed_seconds_per_byte, self.topology), otypes=[float])
+        return np.asarray(routed(np.arange(len(self.places))[:, None], self.places, self.strides))
 
     def _slowest_tier(self, is_shared: bool) -> Floats:
         sizes, slowest = list(self.topology.slice_axes.values()), np.zeros(len(self.sites))
@@ -260,7 +260,7 @@ def _or_one(divisors: Floats) -> Floats:
 
 
 @lru_cache(maxsize=256)
-def _routed_pace(topology: Topology, tier: int, places: int, stride: int) -> float:
+def _routed_seconds_per_byte(topology: Topology, tier: int, places: int, stride: int) -> float:
     """That of the busiest link, as all groups of `places` chips, `stride` apart on a tier, exchange."""
     from podsim.cost.loads import link_loads, link_seconds
 
