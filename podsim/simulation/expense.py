@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 
-from podsim.collectives.patterns import memory
+from podsim.collectives.patterns import limits
 from podsim.network.traffic.demand import Traffic
 from podsim.program import Section, Visit
 from podsim.simulation.binding import Binding, RoutedTransfer
@@ -32,15 +32,15 @@ class Expense:
         for op, runs, _ in visits:
             routed = None if isinstance(op, Section) else binding.of(op)
             if routed and routed not in hop_seconds:
-                self.fixed_bytes += _bytes(routed.traffic) + LINK_BYTES * len(symmetry.links) * (
-                    not hop_seconds
-                )
+                if not hop_seconds:
+                    self.fixed_bytes += LINK_BYTES * len(symmetry.links)
+                self.fixed_bytes += _bytes(routed.traffic)
                 hop_seconds[routed] = _seconds(routed.traffic)
-                memory.check_fits(self.fixed_bytes, REMEDY)
+                limits.check_memory(self.fixed_bytes, REMEDY)
             chips, runs = len(symmetry.representatives_in(op.chips)), runs if all_rounds else 1
             self.growing_bytes += runs * chips * (HOLD_BYTES * bool(routed) + TIMES_BYTES * has_jitter)
             self.seconds += runs * (chips * OPERATION_SECONDS + (hop_seconds[routed] if routed else 0))
-        memory.check_fits(self.fixed_bytes + self.growing_bytes, REMEDY, at_least=False)
+        limits.check_memory(self.fixed_bytes + self.growing_bytes, REMEDY, at_least=False)
         self.is_announced, self.began = False, time.process_time()
         self._checked_bytes = 0.0
         self._announce(self.seconds, "this run will take roughly {}")
@@ -50,7 +50,7 @@ class Expense:
         kept = times * TIMES_BYTES + holds * HOLD_BYTES
         if kept > self._checked_bytes + START_BYTES:
             self._checked_bytes = kept
-            memory.check_fits(self.fixed_bytes + kept, REMEDY)
+            limits.check_memory(self.fixed_bytes + kept, REMEDY)
         if share and not self.is_announced and (spent := time.process_time() - self.began) > FIRST_LOOK:
             self._announce(spent / share, "at the rate so far, this run will take {}")
 
@@ -63,15 +63,10 @@ class Expense:
 
 def _bytes(traffic: Traffic) -> float:
     if traffic.hubs:
-        return 2.0 * sum(table.nbytes for table in traffic.hubs)
-    pieces, routes = traffic.pieces, traffic.connections.routes
-    return (
-        memory.PIECE_BYTES * len(pieces.sizes)
-        + memory.LEG_BYTES * len(pieces.legs)
-        + memory.ROUTE_BYTES * len(traffic.connections.rates)
-        + memory.HOP_BYTES * len(routes.links)
-        + memory.GATE_BYTES * len(traffic.chips) * pieces.stage_count
-    )
+        return limits.HUB_COPIES * sum(table.nbytes for table in traffic.hubs)
+    pieces, connections = traffic.pieces, traffic.connections
+    counts = len(pieces.sizes), len(pieces.legs), len(connections.rates), len(connections.routes.links)
+    return limits.traffic_bytes(*counts) + limits.GATE_BYTES * len(traffic.chips) * pieces.stage_count
 
 
 def _seconds(traffic: Traffic) -> float:

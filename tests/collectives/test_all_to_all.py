@@ -135,5 +135,5 @@ def test_a_registered_all_to_all_is_run_and_proved(algorithms):
 
 
 def test_too_many_messages_are_refused_before_they_are_made():
-    with pytest.raises(podsim.InputError, match=r"no symmetry folds.*`by_axis`"):
+    with pytest.raises(podsim.InputError, match=r"memory, and the limit is 6 GB.*`by_axis`"):
         time_of("64x64-mesh", "pairwise", size=MB)

@@ -6,7 +6,7 @@ from dense_programs import MATRICES, Program, errors, matrix
 from helpers import MB, compute, pod, run, us
 
 import podsim
-from podsim.collectives.patterns import exchange, limits
+from podsim.collectives.patterns import exchange
 from podsim.network import register_router
 
 
@@ -181,6 +181,6 @@ def test_the_report_says_when_the_tolerance_was_used(cli, tmp_path):
 
 
 def test_an_exchange_whose_routes_outgrow_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_HUB_BYTES", 10_000)
-    with pytest.raises(podsim.InputError, match=r"program\[0\].*routes take over 10 kB.*fewer chips"):
+    monkeypatch.setenv("PODSIM_MAX_MEMORY", "10 kB")
+    with pytest.raises(podsim.InputError, match=r"program\[0\].*the limit is 10 kB.*fewer chips"):
         podsim.run(lone("8x8"))

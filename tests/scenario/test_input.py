@@ -137,7 +137,7 @@ NESTED = (
         (NESTED, "1,000,000,000,000,000 operations"),
         ("topology: 32x32x32-mesh\nprogram: [all_to_all: {size: 1 GB}]", "1,073,709,056 messages"),
         ("topology: 60000-mesh\nprogram: [all_reduce: {size: 1 GB, algorithm: ring}]", "7.2e+09 hops"),
-        ("topology: 60000-mesh\nprogram: [permute: {size: 1 GB, shift: 30000}]", "1.8e+09 hops"),
+        ("topology: 60000-mesh\nprogram: [permute: {size: 1 GB, shift: 30000}]", "90 GB of memory"),
         ("topology: {shape: 2, link: {bandwidth: 1 B/s}}\nprogram: [permute: {size: 1 TB}]", "30 days"),
         (f"topology: 2\nprogram: [parallel: [{'permute: {size: 100 TB},' * 3000}]]", "30 days"),
     ],

@@ -14,7 +14,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.collectives.groups.group import Axis
-from podsim.collectives.patterns.memory import SCHEDULED_PIECE_BYTES, check_fits
+from podsim.collectives.patterns.limits import SCHEDULED_PIECE_BYTES, check_memory
 from podsim.collectives.schedule import Action, Kind, Part, Schedule, Stage, even_cuts
 
 
@@ -85,7 +85,7 @@ def ring_schedule(kind: Kind, shares: Sequence[Share], both_ways: bool = True) -
             phases[phase].append((level, edges[first_shard], edges[first_shard + level.shards]))
 
     pieces = sum(_count_pieces(level, both_ways) for share in shares for level in share.tour.levels)
-    check_fits(
+    check_memory(
         pieces * (1 + (kind == "all_reduce")) * SCHEDULED_PIECE_BYTES, "use fewer chips", at_least=False
     )
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from podsim.arrays import Ints, runs_of
 from podsim.collectives.patterns.limits import (
+    FEWER_CHIPS,
+    HUB_COPIES,
     MAX_MESSAGES,
-    MAX_ROUTE_HOPS,
     check_hops,
     check_memory,
     check_messages,
@@ -75,7 +76,6 @@ class ExchangePattern:
         if not (count := self._count(symmetry)):
             return None
         check_messages(count)
-        check_hops(count * self._mean_hops, MAX_ROUTE_HOPS)
         check_traffic(count, count, count, count * self._mean_hops)
         chips = members_among(symmetry, self.members.ravel())
         sources, targets, sizes = map(np.concatenate, zip(*self._batches(self.timed, symmetry), strict=True))
@@ -106,7 +106,7 @@ class ExchangePattern:
         builder = HubBuilder(symmetry, chips)
         for batch in self._batches(self.timed, symmetry):
             builder.add(crossing.stretched(batch) if crossing else batch)
-            check_memory(builder.memory)
+            check_memory(HUB_COPIES * builder.memory, FEWER_CHIPS)
         traffic = Traffic.without_pieces(chips, hubs=builder.finish())
         if not crossing:  # Otherwise the builder's sizes are not the true ones.
             self._loads[symmetry.copies, True] = symmetry.unfolded(builder.loads())

@@ -9,7 +9,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints, starts_of
 from podsim.clock import TICKS, ticks
-from podsim.collectives.patterns.limits import MAX_ROUTE_HOPS, check_hops
+from podsim.collectives.patterns.limits import check_traffic
 from podsim.collectives.patterns.real_chips import Losses
 from podsim.inputs.errors import InputError
 from podsim.network import Loads, Routes, Topology
@@ -122,7 +122,7 @@ class Injected:
         examples, pairs = _distinct(keys)
         sources, targets = sources[examples].astype(np.int64), targets[examples].astype(np.int64)
         few = slice(None, None, 1 + len(examples) // 300)
-        check_hops(len(topology.routes(sources[few], targets[few]).links) * few.step, MAX_ROUTE_HOPS // 3)
+        check_traffic(hops=len(topology.routes(sources[few], targets[few]).links) * few.step)
         routes = topology.routes(sources, targets).in_order()
         random = np.random.default_rng(self.injection.seed)
         turns = random.integers(2**31 - 1, size=len(pairs), dtype=np.int32)

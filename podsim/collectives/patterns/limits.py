@@ -1,61 +1,73 @@
-"""Refusing a transfer that is too large to simulate, before anything is built for it."""
+"""Refusing a run that is too large to simulate, before anything is built for it."""
+
+import os
 
 from podsim.arrays import Ints
-from podsim.collectives.patterns.memory import HOP_BYTES, LEG_BYTES, PIECE_BYTES, ROUTE_BYTES, check_fits
-from podsim.inputs.errors import InputError
-from podsim.inputs.units import show_size
+from podsim.inputs.errors import InputError, at
+from podsim.inputs.schema import byte_count
+from podsim.inputs.units import show_si
 from podsim.network import Topology
 
-MAX_MESSAGES = 10**8
-MAX_HOPS = 2 * 10**9
-MAX_ROUTE_HOPS = 3 * 10**8  # Those of all the routes that are held at once.
-MAX_RELAYED = 2**22  # Messages of an all-to-all in stages. Each takes about 1 KB.
-MAX_HUB_BYTES = 2 * 2**30  # Of a dense all-to-all. A run needs about twice as much.
-_REMEDY = "use fewer chips, or limit it to some axes with `over`"
+# Each of these would take minutes for one operation.
+MAX_MESSAGES, MAX_HOPS = 10**8, 2 * 10**9
+VARIABLE, USUAL_MEMORY = "PODSIM_MAX_MEMORY", "6 GB"
+# Bytes at a run's peak, in the pattern, the routed traffic and the engine's tables together.
+# `benchmarks/unfolded.py` holds the estimates that follow from these against measured peaks.
+PIECE_BYTES, LEG_BYTES, ROUTE_BYTES, HOP_BYTES, GATE_BYTES = 260, 40, 400, 50, 40
+SCHEDULED_PIECE_BYTES = 180  # While a schedule is laid out, which is for all chips even if they fold.
+RELAYED_BYTES = 1000  # A message of an all-to-all in stages.
+HUB_COPIES = 2  # A dense all-to-all holds its tables, and as much again while it runs.
+FEWER_CHIPS = "use fewer chips, or limit it to some axes with `over`"
+MORE_ALIKE = "use fewer chips, or remove what sets them apart, such as a late chip, a fault or jitter"
+
+
+def memory_limit() -> int:
+    with at(VARIABLE):
+        return byte_count(os.environ.get(VARIABLE, USUAL_MEMORY))
+
+
+def check_memory(size: float, remedy: str, at_least: bool = True) -> None:
+    """Refuse a run that would take `size` bytes of memory, if that is past the limit."""
+    if size > (limit := memory_limit()):
+        raise InputError(
+            f"this run would take {'over' if at_least else 'about'} {show_si(float(f'{size:.2g}'), 'B')} of "
+            f"memory, and the limit is {show_si(limit, 'B')}; {remedy}. "
+            f"If the machine has more, say so with the environment variable {VARIABLE}, as in {VARIABLE}=64GB"
+        )
+
+
+def traffic_bytes(pieces: int = 0, legs: int = 0, routes: int = 0, hops: float = 0) -> float:
+    return pieces * PIECE_BYTES + legs * LEG_BYTES + routes * ROUTE_BYTES + hops * HOP_BYTES
+
+
+def check_traffic(pieces: int = 0, legs: int = 0, routes: int = 0, hops: float = 0) -> None:
+    """Refuse, before it is routed, what could not be held even with nothing else in the run."""
+    check_memory(traffic_bytes(pieces, legs, routes, hops), MORE_ALIKE)
+
+
+def check_routes(topology: Topology, sources: Ints, targets: Ints) -> None:
+    """The same for the routes between these pairs, as estimated from a few hundred of them."""
+    longest = topology.slice_chips  # No route is longer, so most transfers need no estimate.
+    if traffic_bytes(routes=len(sources), hops=len(sources) * longest) > memory_limit():
+        some = slice(None, None, 1 + len(sources) // 300)
+        hops = len(sources) * topology.hops(sources[some], targets[some]).mean()
+        check_traffic(routes=len(sources), hops=hops)
+
+
+def check_relayed(messages: int) -> None:
+    check_memory(messages * RELAYED_BYTES, f"take `direct`, `by_axis` or `bruck`, {FEWER_CHIPS}")
 
 
 def check_messages(messages: int) -> None:
     if messages > MAX_MESSAGES:
         raise InputError(
-            f"this all-to-all has {messages:,} messages, past the limit of {MAX_MESSAGES:,}; {_REMEDY}"
+            f"this all-to-all has {messages:,} messages, past the limit of {MAX_MESSAGES:,}; {FEWER_CHIPS}"
         )
 
 
-def check_memory(hub_bytes: int) -> None:
-    if hub_bytes > MAX_HUB_BYTES:
+def check_hops(hops: float) -> None:
+    if hops > MAX_HOPS:
         raise InputError(
-            f"this all-to-all's routes take over {show_size(MAX_HUB_BYTES)}, which is the limit; {_REMEDY}"
+            f"this would make about {hops:.1e} hops over links, past the limit of {MAX_HOPS:.0e} for one "
+            f"operation; {FEWER_CHIPS}"
         )
-
-
-def check_relayed(messages: int) -> None:
-    if messages > MAX_RELAYED:
-        raise InputError(
-            f"this algorithm sends over {MAX_RELAYED:,} messages that no symmetry folds, which is the limit; "
-            f"take `direct`, `by_axis` or `bruck`, {_REMEDY}"
-        )
-
-
-def check_hops(hops: float, limit: int = MAX_HOPS) -> None:
-    if hops > limit:
-        raise InputError(
-            f"this would make about {hops:.1e} hops over links, past the limit of {limit:.0e} for one "
-            f"operation; {_REMEDY}"
-        )
-
-
-def check_traffic(pieces: int = 0, legs: int = 0, routes: int = 0, hops: float = 0) -> None:
-    """Refuse, before it is routed, what could not be held even with nothing else in the run."""
-    size = pieces * PIECE_BYTES + legs * LEG_BYTES + routes * ROUTE_BYTES + hops * HOP_BYTES
-    check_fits(
-        size, "use fewer chips, or remove what sets them apart, such as a late chip, a fault or jitter"
-    )
-
-
-def check_routes(topology: Topology, sources: Ints, targets: Ints) -> None:
-    """An estimate, from a few hundred of the pairs. No route is longer than a slice has chips."""
-    if len(sources) * topology.slice_chips > MAX_ROUTE_HOPS:
-        some = slice(None, None, 1 + len(sources) // 300)
-        hops = len(sources) * topology.hops(sources[some], targets[some]).mean()
-        check_hops(hops, MAX_ROUTE_HOPS)
-        check_traffic(routes=len(sources), hops=hops)
