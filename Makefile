@@ -6,7 +6,7 @@ PLAIN_PYTHON_TESTS := tests/fabric/test_sharing.py tests/fabric/test_links.py -k
 JAX_TESTS := tests/hlo tests/network/test_against_jax.py 'tests/test_docs.py::test_examples_run[jax.md]' \
 	'tests/test_notebooks.py::test_it_runs_and_draws_those_figures[07-jax]'
 
-.PHONY: run test test-oldest test-newest test-newest-jax lint notebooks benchmark
+.PHONY: run test test-oldest test-newest test-newest-jax lint docs reference notebooks benchmark
 
 run: .venv/.base
 	$(BIN)/podsim run $(SCENARIO)
@@ -36,6 +36,13 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The site starts at build/site/docs/index.html. Its sources are docs/ and notebooks/.
+docs: .venv/.docs reference
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/site
+
+reference: .venv/.base
+	$(BIN)/python docs/generate.py
 
 # The server starts here, so that the notebooks' links reach docs/.
 notebooks: .venv/.notebooks

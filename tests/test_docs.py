@@ -5,6 +5,7 @@ A `python` block is executed. In a `sh` block, each `podsim` command must succee
 """
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -13,8 +14,12 @@ import pytest
 from podsim.inputs.document import parse_yaml
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def commands(block):
@@ -30,7 +35,7 @@ def run_command(cli, words):
         Path(target).write_text(outcome.out)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_examples_run(page, cli, tmp_path, monkeypatch, algorithms):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
@@ -51,7 +56,7 @@ def test_examples_run(page, cli, tmp_path, monkeypatch, algorithms):
                 run_command(cli, words)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page
@@ -61,3 +66,23 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+@pytest.fixture(scope="module")
+def generator():
+    return runpy.run_path(str(ROOT / "docs" / "generate.py"))
+
+
+def test_every_field_has_a_description(generator):
+    bare = [
+        f"{model.__name__}.{name}"
+        for model in generator["documented_models"]()
+        for name, field in model.model_fields.items()
+        if not field.description
+    ]
+    assert not bare, "add a docstring under each of these fields"
+
+
+def test_the_generated_reference_is_up_to_date(generator):
+    for path, text in generator["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make reference`"

@@ -112,6 +112,7 @@ class Model(BaseModel, metaclass=_ExplainsErrors):
         extra="forbid",
         defer_build=True,
         serialize_by_alias=True,
+        use_attribute_docstrings=True,
         json_schema_extra=_admit_short_forms,
     )
 
