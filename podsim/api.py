@@ -12,7 +12,7 @@ from podsim.program import Program
 from podsim.result import Result
 from podsim.scenario.scenario import Scenario
 from podsim.scenario.topology import TopologySpec
-from podsim.simulation.runner import simulate
+from podsim.simulation.baselines import with_baselines
 
 Source = str | Path | Mapping[str, Any] | Scenario
 
@@ -39,7 +39,14 @@ def run(
     with document.placing_errors():
         parsed = parsed.exactly() if exact else parsed
         context = parsed.context()
-        history = simulate(context.patterns, parsed.scripts(context), parsed.model, on_progress, shortcuts)
+        history = with_baselines(
+            context.patterns,
+            parsed.scripts(context),
+            parsed.model,
+            on_progress,
+            shortcuts,
+            parsed.seeded_jitter,
+        )
     return Result(parsed, context.placement, history)
 
 
@@ -60,6 +67,11 @@ def to_chakra(scenario: Source, stem: str | Path, set: Mapping[str, Any] | None 
     document = document_of(scenario).override(set or {})
     parsed = document.parse(Scenario)
     with document.placing_errors():
+        if parsed.seeded_jitter:
+            raise InputError("a Chakra trace is written with no jitter; remove this", "jitter")
+        for index, job in enumerate(parsed.jobs):
+            if job.start:
+                raise InputError("a Chakra trace has no start time; remove this", "jobs", index, "start")
         context = parsed.context()
         scripts = parsed.scripts(context)
     programs = [scripts.own.get(rank, scripts.common) for rank in range(context.topology.chips)]

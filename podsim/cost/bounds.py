@@ -13,7 +13,7 @@ from podsim.arrays import Ints
 from podsim.clock import TICKS, check_span, ticks
 from podsim.network import Topology
 from podsim.network.symmetry import Symmetry
-from podsim.program import Operation, Program, Repeat, Transfer, Work
+from podsim.program import Barrier, Operation, Program, Repeat, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
 from podsim.program.visitor import Chain
 
@@ -56,8 +56,11 @@ def launch_of(transfer: Transfer, topology: Topology) -> int:
 class Bounds(Chain):
     """The times of its chain are the earliest for each chip, and then for whichever chip is last."""
 
-    def __init__(self, symmetry: Symmetry, demand: Callable[[Transfer], Demand | None]) -> None:
-        self.symmetry, self.demand = symmetry, demand
+    def __init__(
+        self, symmetry: Symmetry, demand: Callable[[Transfer], Demand | None], work_scale: float = 1.0
+    ) -> None:
+        """No work takes less than `work_scale` times its stated length."""
+        self.symmetry, self.demand, self.work_scale = symmetry, demand, work_scale
 
     def longest_chain(self, program: Program) -> int:
         """The time that the longest chain of steps needs, each with the links and units to itself."""
@@ -106,8 +109,17 @@ class Bounds(Chain):
             times[-1] = max(times[-1] + own, starts.min() + demand.least_time)
         return times
 
-    def after_barrier(self, times: Ints) -> Ints:
-        return np.full_like(times, times.max())
+    def after_barrier(self, barrier: Barrier, times: Ints) -> Ints:
+        # The slice that stands for all chips also takes in the time of whichever is last.
+        chips = self._classes(barrier.chips)
+        times[chips] = times[chips].max()
+        return times
+
+    def at_start(self, section: Section, times: Ints) -> Ints:
+        if section.start:
+            chips = self._classes(section.chips)
+            times[chips] = np.maximum(times[chips], ticks(section.start))
+        return times
 
     def after_repeat(self, repeat: Repeat, times: Ints) -> Ints:
         """Take the chips as level with the earliest. Every round then moves them all on by the least gain."""
@@ -131,4 +143,5 @@ class Bounds(Chain):
     def _work(self, work: Work, ranks: Ints | None) -> tuple[Ints | slice, Ints]:
         """The classes of `ranks`, and the time that `work` takes on them."""
         time = duration(work, self.symmetry.topology)
+        time = time if self.work_scale == 1 else np.asarray(time * self.work_scale, np.int64)
         return self._classes(ranks), time[self.symmetry.representatives_in(ranks)] if time.ndim else time

@@ -7,9 +7,9 @@ from podsim.clock import TICKS, check_span
 from podsim.compiled import Table, kernel, vectorised
 from podsim.cost.bounds import Demand
 from podsim.network import Routes
-from podsim.network.routing import Adapting
+from podsim.network.routing.routes import Adapting
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Connections, Hubs, Pieces, Traffic
+from podsim.network.traffic.demand import Connections, Hubs, Pieces, Traffic
 
 # These keep a lower bound below the truth in spite of the rounding of 64-bit and 32-bit floats.
 SLACK, SINGLE_SLACK = 1 - 1e-14, 1 - 1e-6
@@ -28,6 +28,12 @@ def survey(traffic: Traffic, symmetry: Symmetry) -> Demand:
     link_time = _whole_ticks(totals[links] * (TICKS / symmetry.bandwidth[links]))
     least = int(max(_whole_ticks(floor).max(), (link_time + symmetry.latency[links]).max(initial=0)))
     return Demand(traffic.chips, links, link_time, _whole_ticks(floor), _whole_ticks(own_time), least)
+
+
+def bytes_on_links(hubs: Hubs, members: int, links: int) -> Floats:
+    totals = np.zeros(links)
+    _follow_hubs(hubs, np.ones(links), totals, *np.zeros((2, members)))
+    return totals / SINGLE_SLACK
 
 
 def _without_routes(traffic: Traffic) -> Demand:

@@ -33,9 +33,10 @@ from podsim.inputs.files import reading
 from podsim.inputs.schema import Model
 from podsim.inputs.units import show_size
 from podsim.network import Link, Loads, Topology, Torus
-from podsim.network.graph import Edges, GraphNetwork
-from podsim.network.placement import Placement
-from podsim.simulation.history import Arrays, Copied, History, HoldTable, Lazy, Record, Sent, Span
+from podsim.network.faults.timed import TimedFault
+from podsim.network.placement.placing import Placement
+from podsim.network.topologies.graph import Edges, GraphNetwork
+from podsim.simulation.history import Arrays, Copied, History, HoldTable, JobRun, Lazy, Record, Sent, Span
 
 if TYPE_CHECKING:
     from podsim.results.outcome import Outcome
@@ -228,12 +229,17 @@ def _topology(pod: dict[str, Any]) -> Topology:
         "chip": pod["chip"] and Chip.parse(pod["chip"]),
         "cable_speeds": {(a, b): speed for a, b, speed in pod["cable_speeds"]},
         "chip_speeds": dict(pod["chip_speeds"]),
+        "timed_faults": tuple(_timed_fault(*fault) for fault in pod.get("timed_faults", ())),
     }
     built |= {key: tuple(pod[key]) for key in ("shape", "wrap", "switches", "edge_kinds") if key in pod}
     if "edges" in pod:
         built["edges"] = Edges(*pod["edges"])
         return GraphNetwork(**(pod | built))
     return Torus(**(pod | built))
+
+
+def _timed_fault(speed: float, at: float, until: float | None, cables: Any, *others: Any) -> TimedFault:
+    return TimedFault(speed, at, until, tuple(map(tuple, cables)), *map(tuple, others))
 
 
 def _history(history: dict[str, Any]) -> History:
@@ -244,6 +250,7 @@ def _history(history: dict[str, Any]) -> History:
         "usage": Usage(**history["usage"]),
         "copied": [[Copied(*stretch) for stretch in own] for own in history["copied"]],
         "holds": history["holds"] and _holds(*history["holds"]),
+        "jobs": [JobRun(*job) for job in history.get("jobs", ())],
     }
     return History(**(history | built))
 

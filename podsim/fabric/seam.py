@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Bools, Floats, Ints
 from podsim.fabric.usage import Usage
+from podsim.inputs.errors import InputError
 from podsim.inputs.registry import Registry, subclass_of
 from podsim.inputs.schema import Model
 from podsim.network import Loads
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic import Traffic
+from podsim.network.traffic.demand import Hubs, Traffic
 
 
 class Fabric(Protocol):
@@ -52,6 +53,42 @@ class Measuring(Protocol):
         """After the run. None if the traffic's routes already said it all."""
 
 
+@runtime_checkable
+class Scaling(Protocol):
+    """Links that can change the size of a run's pieces. Work that shares HBM needs that for its jitter."""
+
+    def scale(self, run: int, factors: Floats) -> None:
+        """Before any member joins: make each piece so many times its size in the traffic."""
+
+
+class TaskRunner(Protocol):
+    """Tasks that start each other. Each is a delay, after which it may have a member join a run."""
+
+    def add(self, count: int, earlier: Ints, later: Ints) -> int:
+        """Add tasks, and return the first's number. Counted from that, `later[i]` follows `earlier[i]`."""
+
+    def reset(self, first: int, delays: Ints) -> None:
+        """Make the tasks from `first` on ready to run, or to run again."""
+
+    def attach(self, tasks: Ints, run: int) -> None:
+        """Give each member of an open run a task, which ends when that finishes. `advance` omits them."""
+
+    def begin(self, tasks: list[int], time: int) -> None:
+        """End tasks that follow none."""
+
+    def take_exits(self) -> list[tuple[int, int]]:
+        """The tasks with no followers whose ends have become known, with those. `advance` stops for them."""
+
+    def times(self, first: int, count: int) -> tuple[Ints, Ints]:
+        """When some tasks started and ended."""
+
+
+class RunningTasks(Protocol):
+    """The links of a model that `runs_tasks`."""
+
+    def task_runner(self) -> TaskRunner: ...
+
+
 class Holds(NamedTuple):
     """What held some members' parts in a transfer. Each has an entry for every member, and times are ticks.
 
@@ -78,6 +115,23 @@ class Explaining(Protocol):
         """After the run: those of the members of every run, in the order in which the runs were closed."""
 
 
+@runtime_checkable
+class Changing(Protocol):
+    """Links that take timed faults. Such a run is never folded."""
+
+    def change(self, time: int, speeds: Floats, avoided: Bools) -> None:
+        """From `time` on, each link has a share `speeds` of its bandwidth, and routes shun `avoided`."""
+
+    def reroute(self, run: int, traffic: Traffic) -> None:
+        """Send the rest of a run over these connections or, if it is dense, send just these hubs."""
+
+    def unsent(self, run: int) -> Hubs | None:
+        """What a dense exchange has yet to send, right after `open` or `change`."""
+
+    def moved(self, run: int) -> Floats | None:
+        """Before `close`: the bytes that each link has gained or lost by new routes, if there were any."""
+
+
 class LinkModel(Model):
     """A link model's settings, as a scenario gives them."""
 
@@ -87,6 +141,17 @@ class LinkModel(Model):
 
     has_packets: ClassVar[bool] = False
     """Whether it can carry a `Stream`, and route adaptively."""
+
+    runs_tasks: ClassVar[bool] = False
+    """Whether its links offer a `TaskRunner`. That makes a run of many chips quicker, to the same result."""
+
+    has_priorities: ClassVar[bool] = False
+    """Whether it honours `Traffic.service`."""
+
+    def check_service(self, traffic: Traffic) -> None:
+        """Refuse a priority or a weight that it would not honour."""
+        if not self.has_priorities:
+            raise InputError("this link model has no priorities or weights; remove them, or use `flow`")
 
     def check_size(self, link_bytes: Iterable[int]) -> None:
         """Refuse a run that is too large. For each transfer, this yields its bytes summed over the links."""

@@ -13,7 +13,7 @@ from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.schema import plain_word
 from podsim.inputs.units import show_time
-from podsim.network.torus import as_torus
+from podsim.network.topologies.torus import as_torus
 
 if TYPE_CHECKING:
     from podsim.result import Result
@@ -71,6 +71,10 @@ def _simulate_step(scenario: JobScenario, parent: Document) -> float:
         own, job = step.place().topology, scenario.topology.build()
         if str(own) != str(job):
             raise InputError(f"the step is on {own}, but the job is on {job}; make them the same", "topology")
+        if own.timed_faults:
+            raise InputError(
+                "the step is repeated, so it takes no timed faults; remove them", "topology", "faults"
+            )
         if scenario.topology.faults not in ((), step.topology.faults):
             raise InputError(
                 "this lacks the faults of the job's topology; add them, or remove it", "topology"

@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 
 from podsim.arrays import Floats, Ints
 from podsim.inputs.errors import Key
+from podsim.service import ORDINARY, Service
 
 Unit = Literal["tensorcore", "sparsecore", "host", "cpu", "offload", "reload"]
 """Each does one piece of work at a time. A host is shared by its chips, and a CPU thread serves just one.
 `offload` and `reload` are the two directions of a chip's PCIe link."""
+JOB = "job"  # The kind of the section that holds a job's program.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,6 +66,7 @@ class Transfer(Operation):
     """Where the scenario asks for it, for errors that show only once it is routed."""
     time_scale: float = 1.0
     """It takes this many times as long as its bytes would, so that a replay can match a measurement."""
+    service: Service = ORDINARY
 
     @property
     def is_empty(self) -> bool:
@@ -91,6 +94,8 @@ class Section(Operation):
     """Small tables for the report, by title. Each is a list of rows with the same keys."""
     is_own: bool = False
     """Whether `body` is a program of just these `chips`. Other chips join its transfers from their own."""
+    start: float = 0.0
+    """A chip that reaches it earlier waits until this time. Only a section outside any loop may have one."""
 
     @property
     def parts(self) -> tuple[Program, ...]:
@@ -152,9 +157,9 @@ class Repeat(_Compound):
 
 @dataclass(frozen=True, eq=False)
 class Barrier:
-    """Every chip waits here for the last. It costs nothing, and has no row in the result."""
+    """Each of `chips` (None for all) waits here for the last. It costs nothing, and has no row."""
 
-    chips: None = None
+    chips: Ints | None = None
     parts: tuple[Program, ...] = ()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from podsim.inputs.units import counted, show_si, show_time
+from podsim.results.faults import MOST_NAMED
 from podsim.results.operations import Row, operation_totals
 from podsim.results.tables import Column, Table, first_rows, sideways, table
 from podsim.simulation.history import SECTION, History
@@ -23,6 +24,8 @@ _OPERATION_KEYS = (
     "over",
     "algorithm",
     "size_bytes",
+    "priority",
+    "weight",
     "runs",
     "chip_time_s",
     "skew_s",
@@ -72,7 +75,16 @@ class Report:
     def _head(self, most: int) -> list[Table]:
         """A path of one part has been told in full by the sentences."""
         path = first_rows(table("Critical path", self.path if len(self.path) > 1 else []), most)
-        return [self.opening, self._overview(), path]
+        others = (first_rows(each, max(most, MOST_EXTRA_ROWS)) for each in (self._jobs(), self._faults()))
+        return [self.opening, self._overview(), *others, path]
+
+    def _faults(self) -> Table:
+        """The sentences tell a few in full."""
+        rows = self.totals.get("faults", [])
+        return table("Timed faults", rows if len(rows) > MOST_NAMED + 1 else [])
+
+    def _jobs(self) -> Table:
+        return table("Jobs", self.totals.get("jobs", []))
 
     def _overview(self) -> Table:
         totals = self.totals
@@ -99,10 +111,11 @@ class Report:
         tables = []
         for group in _side_by_side(sections):
             first, keys = group[0], ["time_s", *self._keys(group)]
+            names = [row["title" if "jobs" in self.totals else "name"] for row in group]
             if len(group) == 1:
-                tables.append(sideways(f"{first['name']}: {first['note']}".removesuffix(": "), group, keys))
+                tables.append(sideways(f"{names[0]}: {first['note']}".removesuffix(": "), group, keys))
             else:
-                tables.append(sideways(f"Each {first['kind']}", group, keys, [row["name"] for row in group]))
+                tables.append(sideways(f"Each {first['kind']}", group, keys, names))
         return tables
 
     def _keys(self, sections: list[Row]) -> list[str]:
@@ -124,16 +137,20 @@ class Report:
         # Eighty characters hold only one of these two, and the second is just size over time.
         is_skewed = any(row["skew_s"] > NOTABLE_SKEW * row["time_s"] for row in shown)
         columns.pop("algorithm_bandwidth" if is_skewed else "skew_s", None)
-        return table(title, [row | {"name": row["title"]} for row in shown], columns.values())
+        return table(title, [row | {"name": _name(row)} for row in shown], columns.values())
 
     def _limits(self, most: int) -> Table:
         rows = _longest([row for row in self.operations if "algorithm_bound_s" in row], most)
         columns = [
-            Column("title", "name"),
+            Column("name"),
             Column("algorithm_bound_s", "bound for its algorithm"),
             Column("best_possible_s", "best possible on these links"),
         ]
-        return table("Collectives, each with the links to itself", rows, columns)
+        return table(
+            "Collectives, each with the links to itself",
+            [row | {"name": _name(row)} for row in rows],
+            columns,
+        )
 
     def _notes(self, sections: list[Row]) -> Table:
         """A section that has a table to itself has its note in the title there."""
@@ -158,6 +175,11 @@ class Report:
         columns = [Column("link"), Column("bytes", write=partial(show_si, unit="B")), Column("utilisation")]
         busiest = table("Busiest links", self.totals["busiest_links"], columns)
         return _with_rows([table("Logical axes", self.totals["axes"]), busiest])
+
+
+def _name(row: Row) -> str:
+    """Runs that timed faults gave other routes have a row of their own."""
+    return f"{row['title']}{' (rerouted)' * row['rerouted']}"
 
 
 def _longest(operations: list[Row], most: int) -> list[Row]:

@@ -6,7 +6,9 @@ from typing import Any
 
 import simpy
 
+from podsim.clock import ticks
 from podsim.program import Barrier, Graph, Parallel, Program, Repeat, Section, Transfer, Work
+from podsim.simulation.blocks.finding import BasicBlock
 from podsim.simulation.events import Process, Signal
 from podsim.simulation.log import Scope
 from podsim.simulation.loops.copying import SoloLoop
@@ -32,6 +34,8 @@ class RunningChip:
                 yield pod.units.work(node, rank, scope)
             elif isinstance(node, Transfer):
                 yield pod.transfer(node, rank, scope)
+            elif type(node) is BasicBlock:
+                yield pod.blocks.enter(node, rank, scope)
             elif type(node) is Parallel:
                 yield from self._fork(pod.branches(node, rank), scope, forks)
             elif type(node) is Barrier:
@@ -41,6 +45,8 @@ class RunningChip:
             elif type(node) is Repeat:
                 yield from self._repeat(node, scope, forks)
             elif type(node) is Section:
+                if node.start and ticks(node.start) > pod.env.now:
+                    yield pod.env.alarm(ticks(node.start))
                 entry = pod.log.begin(node, rank, pod.env.now, scope)
                 yield from self.run(node.body, scope._replace(sections=(*scope.sections, entry)), forks)
                 pod.log.end(entry, rank, pod.env.now)

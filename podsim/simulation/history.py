@@ -12,7 +12,7 @@ from podsim.arrays import Floats, Ints, is_sparse
 from podsim.fabric.seam import Holds
 from podsim.fabric.usage import Usage
 from podsim.network import Loads
-from podsim.network.message_set import MessageSet
+from podsim.network.traffic.message_set import MessageSet
 
 LINKS = "links"
 SECTION = "section"
@@ -94,6 +94,8 @@ class Record:
     flops: float = 0.0
     branch: Sequence[int] = ()
     """For each `Parallel` that it is in, outermost first: a number for that, and one for its branch."""
+    is_rerouted: bool = False
+    """Whether timed faults gave it other routes than the topology's."""
 
     @property
     def links(self) -> Ints:
@@ -143,7 +145,7 @@ class Hold(NamedTuple):
 
 
 class HoldTable(NamedTuple):
-    """A `Hold` for each simulated chip in each span."""
+    """A `Hold` for each simulated chip in each transfer, and in each piece of work that HBM held."""
 
     keys: Ints
     """The span times the number of chips, plus the rank. They are in order."""
@@ -158,6 +160,20 @@ class Copied(NamedTuple):
     start: int
     period: int
     copies: int
+
+
+class JobRun(NamedTuple):
+    """When a job ran, and how long it takes with the pod to itself."""
+
+    record: int
+    chips: Ints | None
+    start: int
+    end: int
+    alone: int
+
+    @property
+    def slowdown(self) -> float:
+        return (self.end - self.start) / self.alone if self.alone else 1.0
 
 
 class Edges(NamedTuple):
@@ -216,6 +232,22 @@ class History:
     """None if the link model keeps no record of them."""
     tolerance: float | None = 0.0
     """That to which its dense exchanges were simulated: 0 if it is exact, and None if that was not kept."""
+    jobs: list[JobRun] = field(default_factory=list)
+    time_without_jitter: int | None = None
+    """None if the run has no jitter."""
+
+    @cached_property
+    def record_jobs(self) -> list[int | None]:
+        """The place in `jobs` of each record's job."""
+        numbers = {job.record: number for number, job in enumerate(self.jobs)}
+        found: list[int | None] = []
+        for index, record in enumerate(self.records):
+            found.append(numbers.get(index) if record.section is None else found[record.section])
+        return found
+
+    def job_name(self, record: int) -> str | None:
+        number = self.record_jobs[record]
+        return None if number is None else self.records[self.jobs[number].record].name
 
     @cached_property
     def edges(self) -> Edges:

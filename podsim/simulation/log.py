@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Ints
-from podsim.collectives.pattern import Pattern
+from podsim.arrays import Floats, Ints
+from podsim.collectives.patterns.pattern import Pattern
 from podsim.cost.bounds import launch_of
 from podsim.program import Operation, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
 from podsim.simulation.binding import Binding
 from podsim.simulation.branches import Branches
 from podsim.simulation.history import LINKS, SECTION, Arrays, Lazy, Record, Sent, Span
+from podsim.simulation.jitter import Draws
+
+_NO_TICKS = np.zeros((), np.int64)
 
 
 class Scope(NamedTuple):
@@ -28,12 +31,16 @@ class Scope(NamedTuple):
 class Entry:
     """One run of an operation, while some chip has yet to finish it."""
 
-    __slots__ = ("ends", "index", "op", "starts", "tally")
+    __slots__ = ("ends", "factors", "index", "op", "starts", "tally", "ticks")
 
     def __init__(self, op: Operation, tally: Tally, index: int) -> None:
         self.op, self.tally, self.index = op, tally, index
         self.starts: dict[int, int] = {}
         self.ends: dict[int, int] = {}
+        self.ticks: Ints = _NO_TICKS
+        """How long this run of some work takes alone: one number, or one for each rank."""
+        self.factors: Floats | None = None
+        """Each rank's jitter, which is part of `ticks`."""
 
 
 class Tally:
@@ -50,12 +57,12 @@ class Tally:
 class Log:
     """Only the symmetry's representatives run, but spans are written for all the chips."""
 
-    def __init__(self, binding: Binding, branches: Branches) -> None:
-        self.branches = branches
+    def __init__(self, binding: Binding, branches: Branches, draws: Draws | None) -> None:
+        self.branches, self.draws = branches, draws
         self.binding, self.symmetry = binding, binding.symmetry
         self.shared: dict[tuple[Pattern, float], dict[str, Any]] = {}
         self.sent: list[Sent] = []
-        self.count = 0
+        self.count = self.times_kept = 0
         self.tallies: dict[Operation, Tally] = {}
         self.records: list[Record] = []
         self.spans: dict[int, Span] = {}
@@ -63,16 +70,11 @@ class Log:
 
     def begin(self, op: Operation, rank: int, time: int, scope: Scope) -> Entry:
         """Note that a chip starts `op`. Its k-th start belongs to the same run as the other chips' k-th."""
-        tally = self.tallies.get(op)
-        if tally is None:
-            tally = self.tallies[op] = Tally(
-                len(self.records), len(self.symmetry.representatives_in(op.chips))
-            )
-            self.records.append(self._record(op, scope.sections[-1].tally.record if scope.sections else None))
+        tally = self.tallies.get(op) or self._tally(op, scope)
         run = tally.begun[rank]
         tally.begun[rank] = run + 1
         if run == len(tally.runs):
-            self._open(op, tally, scope)
+            tally.runs.append(self._open(op, tally, scope))
         entry = tally.runs[run]
         entry.starts[rank] = time
         return entry
@@ -82,34 +84,55 @@ class Log:
         if len(entry.ends) == entry.tally.processes:
             self._close(entry)
 
+    def begin_all(self, op: Operation, scope: Scope) -> Entry:
+        """Note a run of `op` whose times will be given for all its chips at once."""
+        return self._open(op, self.tallies.get(op) or self._tally(op, scope), scope)
+
+    def end_all(self, entry: Entry, ranks: Ints, starts: Ints, ends: Ints) -> None:
+        """`ranks` are its simulated chips, in order."""
+        self._write(entry, ranks, _shortened(starts), _shortened(ends))
+
     def finish(self) -> list[Span]:
         """All the spans, in the order in which they began. Those that only some chips ran close now."""
         for entry in list(self.open.values()):
             self._close(entry)
         return [self.spans[index] for index in range(self.count)]
 
-    def _open(self, op: Operation, tally: Tally, scope: Scope) -> None:
+    def _tally(self, op: Operation, scope: Scope) -> Tally:
+        tally = self.tallies[op] = Tally(len(self.records), len(self.symmetry.representatives_in(op.chips)))
+        section = scope.sections[-1].tally.record if scope.sections else None
+        self.records.append(self.record(op, section, self.binding))
+        return tally
+
+    def _open(self, op: Operation, tally: Tally, scope: Scope) -> Entry:
         entry = Entry(op, tally, self.count)
+        if isinstance(op, Work):
+            entry.ticks = self.binding.duration(op)
+            if self.draws:
+                entry.factors, entry.ticks = self.draws.next(op, entry.ticks)
         self.open[entry.index] = entry
-        tally.runs.append(entry)
         for spans in scope.rounds:
             spans.append(entry.index)
         self.count += 1
+        return entry
 
     def _close(self, entry: Entry) -> None:
-        symmetry = self.symmetry
-        span = Span(entry.tally.record, None, _by_rank(entry.starts), _by_rank(entry.ends))
-        if len(entry.ends) < len(symmetry.chips):
-            span.chips = np.sort(list(entry.ends) if symmetry.copies == 1 else np.asarray(entry.op.chips))
+        self._write(entry, sorted(entry.ends), _by_rank(entry.starts), _by_rank(entry.ends))
+
+    def _write(self, entry: Entry, ranks: Ints | list[int], starts: Ints, ends: Ints) -> None:
+        symmetry, span = self.symmetry, Span(entry.tally.record, None, starts, ends)
+        if len(ranks) < len(symmetry.chips):
+            span.chips = np.asarray(ranks) if symmetry.copies == 1 else np.sort(np.asarray(entry.op.chips))
         if symmetry.copies > 1 and len(span.starts) + len(span.ends) > 2:
             span.which = symmetry.chip_classes
             if span.chips is not None:
-                span.which = np.searchsorted(sorted(entry.ends), symmetry.representative[span.chips])
+                span.which = np.searchsorted(ranks, symmetry.representative[span.chips])
         self.spans[entry.index] = span
+        self.times_kept += len(ends)
         del self.open[entry.index]
-        entry.starts, entry.ends = {}, {}
+        entry.starts, entry.ends, entry.ticks, entry.factors = {}, {}, _NO_TICKS, None
 
-    def _record(self, op: Operation, section: int | None) -> Record:
+    def record(self, op: Operation, section: int | None, binding: Binding) -> Record:
         record = partial(Record, op.name, op.kind, section=section, note=op.note, arrays=Arrays(op.arrays))
         record = partial(record, branch=self.branches.get(op, ()))
         if isinstance(op, Work):
@@ -119,21 +142,22 @@ class Log:
         if isinstance(op, Section):
             return record(SECTION, detail=op.detail, per_second=op.per_second, tables=op.tables)
         assert isinstance(op, Transfer)
-        detail, pattern = {"size_bytes": op.size} | op.describe(), self.binding.patterns.of(op)
+        detail, pattern = {"size_bytes": op.size} | op.describe(), binding.patterns.of(op)
         if pattern and pattern.algorithm:
             detail["algorithm"] = pattern.algorithm
+        detail |= op.service.describe()
         return record(
-            LINKS, detail=detail | dict(op.detail), **(self._traffic(op, pattern) if pattern else {})
+            LINKS, detail=detail | dict(op.detail), **(self._traffic(op, pattern, binding) if pattern else {})
         )
 
-    def _traffic(self, transfer: Transfer, pattern: Pattern) -> dict[str, Any]:
+    def _traffic(self, transfer: Transfer, pattern: Pattern, binding: Binding) -> dict[str, Any]:
         """The fields of a record that all the transfers of one pattern share."""
         if (key := (pattern, transfer.time_scale)) not in self.shared:
-            fields = self.shared[key] = {"loads": Lazy(pattern.loads(self.symmetry))}
+            fields = self.shared[key] = {"loads": Lazy(pattern.loads(binding.symmetry))}
             if isinstance(transfer, GroupTransfer):
-                limits = self.binding.patterns.limits
+                limits = binding.patterns.limits
                 fields["best_possible"] = Lazy(lambda: limits.of(transfer) * transfer.time_scale)
-            if (routed := self.binding.of(transfer)) and routed.demand and (sent := pattern.messages):
+            if (routed := binding.of(transfer)) and routed.demand and (sent := pattern.messages):
                 fields |= {
                     "sent": len(self.sent),
                     "alone": launch_of(transfer, self.binding.topology) + routed.demand.least_time,
@@ -141,6 +165,11 @@ class Log:
                 stored, traffic = (sent.members, sent.matrix, sent.shifts, sent.pairs), routed.traffic
                 self.sent.append(Sent(*stored, latency=traffic.latency, hbm_passes=traffic.hbm_passes))
         return self.shared[key]
+
+
+def _shortened(times: Ints) -> Ints:
+    """A copy, which holds a single time if all agree."""
+    return (times[:1] if (times == times[0]).all() else times).copy()
 
 
 def _by_rank(times: dict[int, int]) -> Ints:

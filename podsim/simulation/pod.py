@@ -12,9 +12,12 @@ from podsim.cost.bounds import launch_of
 from podsim.network.symmetry import Symmetry
 from podsim.program import Barrier, Node, Parallel, Program, Transfer, chips_of
 from podsim.simulation.binding import Binding
+from podsim.simulation.blocks.finding import BasicBlock, find_blocks
+from podsim.simulation.blocks.running import BlockRuns
 from podsim.simulation.branches import Branches
 from podsim.simulation.departures import Departures
 from podsim.simulation.events import Clock
+from podsim.simulation.jitter import Draws
 from podsim.simulation.links import Links
 from podsim.simulation.log import Log, Scope
 from podsim.simulation.loops.copying import Loops
@@ -26,29 +29,37 @@ T = TypeVar("T")
 class Pod:
     """It has a process for each of the symmetry's representatives."""
 
-    def __init__(self, binding: Binding, branches: Branches, on_progress: Callable[[int], None]) -> None:
+    def __init__(
+        self, binding: Binding, branches: Branches, draws: Draws | None, on_progress: Callable[[int], None]
+    ) -> None:
         self.binding, self.symmetry = binding, binding.symmetry
         self.launch = cache(partial(launch_of, topology=binding.topology))
         self.env = Clock(on_progress)
         self.never = self.env.event()
-        self.log = Log(binding, branches)
-        self.links = Links(self.env, self.log, binding)
+        self.log = Log(binding, branches, draws)
+        self.links = _kind_of_links(binding)(self.env, self.log, binding)
         self.departures = Departures(self.links)
         self.units = Units(self.env, self.log, binding, self.links)
-        self.loops = Loops(self.env, self.log)
+        self.loops = Loops(self.env, self.log, self.links.plan)
         self.meetings: dict[Barrier, tuple[int, simpy.Event]] = {}
-        self.programs: dict[int, Shares[Node]] = {}
+        self.blocks = BlockRuns(self.links)
+        self.programs: dict[int, Shares[Node | BasicBlock]] = {}
         self.parallels: dict[Parallel, Shares[Program]] = {}
+
+    def use_blocks(self, program: Program) -> None:
+        """Leave what it can of `program`, which all the chips run, to the link model."""
+        for key, nodes in find_blocks(program, self.binding, self.departures.queues).items():
+            self.programs[key] = Shares(nodes, [node.chips for node in nodes], self.symmetry)
 
     def close(self) -> None:
         """Its processes refer back to it, so they would hold their memory until a collection."""
         self.never.callbacks.clear()
-        for part in (self.links, self.loops, self):
+        for part in (self.links, self.blocks, self.loops, self):
             vars(part).clear()
 
     def transfer(self, transfer: Transfer, rank: int, scope: Scope) -> simpy.Event:
         entry = self.log.begin(transfer, rank, self.env.now, scope)
-        if routed := self.binding.of(transfer):
+        if routed := self.links.routed(entry, transfer):
             start = self.env.now + self.launch(transfer)
             if self.departures.queues(transfer):
                 return self.departures.join(entry, routed, rank, start)
@@ -58,14 +69,17 @@ class Pod:
 
     def meet(self, barrier: Barrier) -> simpy.Event:
         """Bring one more chip to `barrier`. The event marks the last one's arrival."""
-        absent, event = self.meetings.get(barrier) or (len(self.symmetry.chips), self.env.event())
+        absent, event = self.meetings.get(barrier) or (
+            len(self.symmetry.representatives_in(barrier.chips)),
+            self.env.event(),
+        )
         if absent == 1:
             self.meetings.pop(barrier, None)
             return event.succeed()
         self.meetings[barrier] = absent - 1, event
         return event
 
-    def share(self, program: Program, rank: int) -> Sequence[Node]:
+    def share(self, program: Program, rank: int) -> Sequence[Node | BasicBlock]:
         """The nodes of `program` that a chip takes part in."""
         shares = self.programs.get(id(program))
         if shares is None:
@@ -81,6 +95,15 @@ class Pod:
                 parallel.branches, list(map(chips_of, parallel.branches)), self.symmetry
             )
         return shares.of(rank)
+
+
+def _kind_of_links(binding: Binding) -> type[Links]:
+    if not binding.faults:
+        return Links
+    # Numba is slow to import, and a run that only computes has no need of it.
+    from podsim.simulation.faults.links import ChangingLinks
+
+    return ChangingLinks
 
 
 class Shares(Generic[T]):

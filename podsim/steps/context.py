@@ -9,14 +9,15 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.chip import Chip, Cost
 from podsim.collectives import AnyKind
-from podsim.collectives.choice import AlgorithmChoice, MscclFile, chosen
-from podsim.collectives.patterns import Patterns
+from podsim.collectives.choosing.choice import AlgorithmChoice, MscclFile, chosen
+from podsim.collectives.patterns.lookup import Patterns
 from podsim.inputs.errors import InputError, Key, brief, suggest
 from podsim.network import Topology
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.network.ranks import check_distinct, show_ranks
 from podsim.program import Barrier, Collective, Exchange, Groups, Matrix, Permutation, Transfer, Work
 from podsim.program.transfers import even_shares
+from podsim.service import ORDINARY, Service
 from podsim.steps.checks import checked_pairs, checked_size, checked_sizes
 from podsim.steps.devices import ChipGroups, WithinChips, merged_messages
 
@@ -42,6 +43,8 @@ class Context:
     place: tuple[Key, ...] = ()
     """Where the step is in the scenario."""
     known: dict[Hashable, Any] = field(default_factory=dict)
+    service: Service = ORDINARY
+    """The priority and the weight of the step's transfers."""
 
     @property
     def topology(self) -> Topology:
@@ -63,6 +66,22 @@ class Context:
         """The step's chips, listed."""
         return np.arange(self.topology.chips) if self.chips is None else self.chips
 
+    @property
+    def has_all_chips(self) -> bool:
+        """Whether it has the whole pod or, in a job, all the job's chips."""
+        return self.chips is (self.placement.subpod and self.placement.subpod.ranks)
+
+    @property
+    def places(self) -> Ints:
+        """The chip at each place on the axes or, if the step has only some of their chips, those."""
+        if not self.has_all_chips:
+            return self.ranks
+        return self.placement.taking(self.placement.alone()).grid
+
+    def alone(self) -> Self:
+        """The context that a job's steps would have if its chips were the whole pod."""
+        return type(self)(self.placement.alone(), self.seed) if self.placement.subpod else self
+
     def interned(self, matrix: Matrix) -> Matrix:
         """The first matrix seen with these values. All-to-alls of one matrix object share their traffic."""
         parts = [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]
@@ -79,6 +98,11 @@ class Context:
     def limited_to(self, ranks: Ints) -> Self:
         check_distinct(ranks)
         if self.chips is not None and len(outside := np.setdiff1d(ranks, self.chips)):
+            if self.has_all_chips:
+                raise InputError(
+                    f"this job has {show_ranks(self.chips)}, and not {show_ranks(outside)}; give ranks in "
+                    "the pod. Steps that send to each other belong in one job, each with its own `chips`"
+                )
             raise InputError(f"the enclosing step leaves out {show_ranks(outside)}; list only its chips")
         return replace(self, chips=ranks)
 
@@ -187,7 +211,9 @@ class Context:
         return self._once((ChipGroups, group), find)
 
     def barrier(self) -> Barrier:
-        return self._once(Barrier, Barrier) if self.match_equal else Barrier()
+        """One for the step's chips."""
+        barrier = Barrier(self.chips)
+        return self._once((Barrier, self.ranks.tobytes()), lambda: barrier) if self.match_equal else barrier
 
     def _within_chips(self, chips: Groups, name: str, kind: str, size: int) -> Transfer:
         seconds = WithinChips.time_of(self.chip, kind, size)
@@ -197,11 +223,10 @@ class Context:
         self, make: type[Transfer], name: str, kind: str, size: int, chips: Ints, **fields: Any
     ) -> Transfer:
         ranks = None if chips.size == self.topology.chips else chips.ravel()
-        transfer = make(
-            name=name, kind=kind, size=checked_size(size), chips=ranks, place=self.place, **fields
-        )
+        fields |= {"place": self.place, "service": self.service}
+        transfer = make(name=name, kind=kind, size=checked_size(size), chips=ranks, **fields)
         if self.match_equal and not transfer.is_empty:
-            return self._once((name, kind, transfer.key), lambda: transfer)
+            return self._once((name, kind, transfer.key, self.service), lambda: transfer)
         return transfer
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -1,5 +1,7 @@
 """Writing one run of some traffic into the packet engine's tables."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from podsim.arrays import NONE, Ints
@@ -9,7 +11,7 @@ from podsim.fabric.packet.tables import FLOW_DUE, STREAM_DUE, Tables
 from podsim.fabric.stages.tables import Rows
 from podsim.fabric.stages.writing import Staged, rows_for, write_run, write_timers
 from podsim.network import Routes, Topology
-from podsim.network.traffic import Stream, Traffic
+from podsim.network.traffic.demand import Stream, Traffic
 
 
 def routes_of(traffic: Traffic) -> Routes:
@@ -22,28 +24,52 @@ def rows(traffic: Traffic) -> Rows:
     return shared._replace(
         flows=shared.flows + streams,
         timers=shared.timers + streams,
-        uses=len(routes.links) + 2 * (len(routes.starts) - 1),
+        uses=ports_for(routes),
         messages=len(traffic.stream.slots) if traffic.stream else 0,
     )
 
 
-def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, lanes: Ints, tally: int) -> None:
-    """`lanes` has a count for each route, and `tally` is the row of `carried` for this traffic."""
-    first_timer = _write_run(tables, Staged.of(traffic), at)
-    routes = routes_of(traffic)
-    starts = at.uses + routes.starts[:-1] + 2 * np.arange(len(lanes))
-    _write_ports(tables.ports, routes, starts, lanes, topology.wiring.first, topology.wiring.source)
+class Channels(NamedTuple):
+    """Those of some traffic: the first of its class of service, and on how many each route can start."""
 
-    senders = tables.senders[at.flows : at.flows + (len(traffic.chips) if traffic.stream else len(lanes))]
-    senders["tally"], senders["timer"] = tally, first_timer + np.arange(len(senders))
-    kind = STREAM_DUE if traffic.stream else FLOW_DUE
-    write_timers(tables.calendar.timers[first_timer:][: len(senders)], kind, at.flows)
+    first: int
+    lanes: Ints
+
+
+def write(tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: Channels, tally: int) -> None:
+    """`tally` is the row of `carried` for this traffic."""
+    first_timer = _write_run(tables, Staged.of(traffic), at)
     tables.runs["first_stream"][at.runs] = at.flows if traffic.stream else NONE
+    tables.runs["strays"][at.runs] = NONE
+    write_senders(tables, topology, traffic, at._replace(timers=first_timer), own, tally)
+
+
+def write_senders(
+    tables: Tables, topology: Topology, traffic: Traffic, at: Rows, own: Channels, tally: int
+) -> None:
+    starts = write_routes(tables, topology, routes_of(traffic), at, own.lanes)
+    senders = tables.senders[at.flows : at.flows + len(traffic.chips if traffic.stream else own.lanes)]
+    senders["tally"], senders["timer"] = tally, at.timers + np.arange(len(senders))
+    senders["first_virtual"], (senders["priority"], senders["weight"]) = own.first, traffic.service
+    senders["is_rerouted"] = traffic.routed_on is not None
+    kind = STREAM_DUE if traffic.stream else FLOW_DUE
+    write_timers(tables.calendar.timers[at.timers :][: len(senders)], kind, at.flows)
     if traffic.stream:
         _write_streams(tables, senders, traffic.chips, traffic.stream, at, starts)
     else:
-        _write_flows(tables, senders, traffic, at, lanes)
+        _write_flows(tables, senders, traffic, at, own.lanes)
         senders["route"] = starts
+
+
+def ports_for(routes: Routes) -> int:
+    return len(routes.links) + 2 * (len(routes.starts) - 1)
+
+
+def write_routes(tables: Tables, topology: Topology, routes: Routes, at: Rows, lanes: Ints) -> Ints:
+    """Returns each one's place in `ports`."""
+    starts: Ints = at.uses + routes.starts[:-1] + 2 * np.arange(len(lanes))
+    _write_ports(tables.ports, routes, starts, lanes, topology.wiring.first, topology.wiring.source)
+    return starts
 
 
 def _write_flows(tables: Tables, flows: Table, traffic: Traffic, at: Rows, lanes: Ints) -> None:
@@ -51,10 +77,12 @@ def _write_flows(tables: Tables, flows: Table, traffic: Traffic, at: Rows, lanes
     sources, targets = (traffic.chips[ends].repeat(routes.counts) for ends in (sources, targets))
     flows["owner"] = at.connections + np.arange(len(routes.counts)).repeat(routes.counts)
     flows["chip"], flows["target"] = sources, targets
-    flows["lane"] = np.random.default_rng(at.flows).integers(lanes)
+    flows["lane"] = flows["first_virtual"] + np.random.default_rng(at.flows).integers(lanes)
     flows["pace"] = pace = TICKS / rates
     if len(routes.links):
         paces, starts = tables.links["pace"], routes.starts[:-1]
+        if tables.state[0]["escapes"]:  # Adaptive flows outlast the links' changes, so they go by full speed.
+            paces = paces * np.where(tables.links["is_dead"], 1, tables.links["speed"])
         # A slow link further on must hold a flow back by its credits. Only a lower limit is the sender's own.
         is_limited = pace > 1.000001 * np.maximum.reduceat(paces[routes.links], starts)
         flows["pace"] = np.where(is_limited, pace, paces[routes.links[starts]])

@@ -1,21 +1,21 @@
 """The Python side of a link model whose engine is compiled. It keeps the engine's tables large enough."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from operator import add
 from typing import Any, ClassVar
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Floats, Ints
 from podsim.compiled import Table
 from podsim.fabric.recording import Recorder
 from podsim.fabric.stages.moving import set_joins
 from podsim.fabric.stages.tables import PAUSED, Rows, Tables
 from podsim.fabric.stages.writing import write_timers
 from podsim.fabric.usage import Usage
-from podsim.network.traffic import Traffic
+from podsim.network.traffic.demand import Traffic
 
 CHANGES_A_BATCH = 2**15
 
@@ -35,6 +35,8 @@ class StagedFabric(ABC):
         """The first of each run."""
         self.run_of_member: list[int] = []
         self.closed: dict[Traffic, list[int]] = defaultdict(list)
+        self.repeats: Counter[int] = Counter()
+        """How often each run has closed."""
 
     @abstractmethod
     def write(self, traffic: Traffic) -> Rows:
@@ -60,6 +62,10 @@ class StagedFabric(ABC):
         self.run_of_member += [at.runs] * len(traffic.chips)
         return at.runs
 
+    def scale(self, run: int, factors: Floats) -> None:
+        sizes = self.traffic[run].pieces.sizes * factors
+        self.tables.pieces["bytes"][self.rows[run].pieces :][: len(sizes)] = sizes
+
     def join(self, run: int, members: list[int], time: int) -> None:
         timers = self.tables.members["timer"][np.add(members, self.rows[run].members)]
         set_joins(self.tables.calendar, timers, time)
@@ -75,6 +81,7 @@ class StagedFabric(ABC):
 
     def close(self, run: int) -> None:
         self.closed[self.traffic[run]].append(run)
+        self.repeats[run] += 1
 
     def usage(self) -> Usage:
         self._record()

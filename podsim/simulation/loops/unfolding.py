@@ -98,7 +98,7 @@ class _Stretch(NamedTuple):
 def unfold_links(usage: Usage, folds: Folds) -> tuple[Usage, list[list[Copied]], Ints | None]:
     """The curves without the sleeps, the lists of copied stretches, and which list each curve has."""
     sleeping = [fold.links for fold in folds if isinstance(fold, Sleep) and fold.links]
-    if not sleeping:
+    if not (sleeping and len(usage.times)):
         return usage, [_copied(_stretches(folds, 0))], None
     parts = np.array(list({id(links.parts): links.parts for links in sleeping}.values()))
     _, examples, kinds = np.unique(parts, axis=1, return_index=True, return_inverse=True)

@@ -9,9 +9,9 @@ from podsim.chip import PRESETS, Chip, preset
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Model, RelativePath
 from podsim.network import Link, Torus
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.network.shapes import Shape
-from podsim.network.slices import default_wrap, shapes_of
+from podsim.network.topologies.slices import default_wrap, shapes_of
 from podsim.program import Program
 from podsim.steps.base import BaseStep, Name
 from podsim.steps.context import Context
@@ -82,12 +82,14 @@ class Profile(BaseStep):
         from podsim.workloads.profile.replay import replay
         from podsim.workloads.profile.timeline import Timelines
 
-        if context.chips is not None:
-            raise InputError("a profile is replayed on all the chips; remove `chips`, here or further out")
-        if context.topology.slices > 1:
+        if not context.has_all_chips:
+            raise InputError(
+                "a profile is replayed on a whole pod or job; remove `chips`, here or further out"
+            )
+        if context.placement.own_topology.slices > 1:
             raise InputError("a profile is replayed on one slice; remove the topology's `slices`")
         with at("file"):
             devices = read_profile(self.file)
         with at("measured_on"):
-            there = self.measured_on.context(context, chip_named(devices))
+            there = self.measured_on.context(context.alone(), chip_named(devices))
         return (replay(Timelines(devices, there), self.module, context, name),)

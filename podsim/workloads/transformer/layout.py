@@ -10,8 +10,8 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
-from podsim.network.axes import role_of
-from podsim.network.placement import Placement
+from podsim.network.placement.axes import role_of
+from podsim.network.placement.placing import Placement
 from podsim.workloads.transformer.models.architecture import Architecture
 
 _MAXTEXT_NAMES = {"stage": "pipeline", "fsdp_transpose": "fsdp", "model": "tensor"}
@@ -68,11 +68,6 @@ class DeviceGrid(NamedTuple):
     @property
     def layout(self) -> Layout:
         return Layout(*self.grid.shape)
-
-
-def has_axes(placement: Placement) -> bool:
-    """Whether the scenario names any logical axes."""
-    return placement.names != tuple(placement.topology.physical_axes)
 
 
 def place_devices(placement: Placement, axes: Sequence[str], suits: Callable[[Layout], bool]) -> DeviceGrid:

@@ -13,6 +13,7 @@ from podsim.chip import Dtype
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Model, Number, beside_document
 from podsim.program import Program, Section
+from podsim.steps.axes import AxesSpec, with_own_axes
 from podsim.steps.base import BaseStep
 from podsim.steps.context import Context
 from podsim.steps.memory import hbm_check
@@ -58,8 +59,12 @@ class Routing(Model):
 
 
 class ModelStep(BaseStep):
-    """A step that runs a batch of sequences through a model, on all the chips."""
+    """A step that runs a batch of sequences through a model."""
 
+    axes: AxesSpec = Field(
+        default_factory=dict,
+        description="Logical axes over this step's own chips, in place of the scenario's or the job's.",
+    )
     model: ModelSpec
     batch: Length
     routing: Routing | None = None
@@ -73,8 +78,6 @@ class ModelStep(BaseStep):
 
     def check(self, context: Context) -> None:
         """Refuse what no layout could mend."""
-        if context.chips is not None:
-            raise InputError("a model's step runs on all the chips; remove `chips`, here or further out")
         if (tokens := self.batch * self.queries) > MAX_TOKENS:
             raise InputError(
                 f"the step has {tokens:,} tokens, past the limit of {MAX_TOKENS:,}; "
@@ -99,6 +102,16 @@ class ModelStep(BaseStep):
             shares = iter([routing.skewed(experts, (self.routing and self.routing.skew) or 0, seed)] * layers)
         return tuple(block(layer, next(shares) if layer.experts else ()) for layer in model.layers)
 
+    def own_context(self, context: Context) -> Context:
+        context = super().own_context(context)
+        if context.has_all_chips and not self.axes:
+            return context
+        if context.placement.has_axes and not self.axes:
+            raise InputError(
+                "the step has only some of the chips that `axes` cover; give it `axes` of its own"
+            )
+        return with_own_axes(context, self.axes)
+
     def check_overlap(self, layout: Layout) -> None:
         if self.collective_matmul and not layout.splits_multiplies:
             raise InputError(
@@ -116,12 +129,13 @@ class StepFigures(NamedTuple):
     notes: list[str]
 
     def section(self, context: Context, name: str, kind: str, body: Program) -> Section:
-        chip, chips = context.chip, context.topology.chips
+        chip, chips = context.chip, len(context.ranks)
         check = hbm_check(sum(self.memory.values()), chip.device)
         holdings = [{"holds": what, "size_bytes": size} for what, size in self.memory.items()]
         return Section(
             name=name,
             kind=kind,
+            chips=context.chips,
             body=body,
             note="; ".join(filter(None, [check.note, *self.notes])),
             per_second={

@@ -7,7 +7,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.schema import Fraction
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
+from podsim.workloads.transformer.layout import Layout, place_devices
 from podsim.workloads.transformer.layouts.default import default_layout
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import Length, StepFigures
@@ -29,8 +29,9 @@ class ServingStep(ServingSettings):
             return not job.fault() and job.batch_shards <= self.batch
 
         step, placement, notes = self, context.placement, []
-        if not has_axes(placement):
-            option, placement = default_layout(self, context)
+        if not placement.has_axes:
+            option, chosen = default_layout(self, context.alone())
+            placement = placement.taking(chosen)
             step = self.model_copy(update=option.changes)
             notes = [f"with no `axes`, it takes {option}"] if placement.grid.size > 1 else []
         devices = place_devices(placement, AXES, suits)

@@ -6,10 +6,10 @@ from statistics import mean
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 from podsim.inputs.units import show_size
-from podsim.network.placement import Placement
+from podsim.network.placement.placing import Placement
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.layout import Layout, has_axes, place_devices
+from podsim.workloads.transformer.layout import Layout, place_devices
 from podsim.workloads.transformer.mesh import Mesh
 from podsim.workloads.transformer.model_step import StepFigures
 from podsim.workloads.transformer.models.building import build
@@ -24,7 +24,7 @@ class Transformer(TrainingSettings):
 
     def lower(self, context: Context, name: str) -> Program:
         self.check(context)
-        chip, topology, model = context.chip, context.topology, build(self.model)
+        chip, topology, model = context.chip, context.placement.own_topology, build(self.model)
         blocks = self.blocks(model, context.seed)
 
         def suits(layout: Layout) -> bool:
@@ -32,8 +32,9 @@ class Transformer(TrainingSettings):
             return not job.fault() and job.padded_batch < 2 * self.batch
 
         placement = context.placement
-        if not has_axes(placement):
-            placement = Placement.of(topology, {"data": topology.slices, "fsdp": topology.slice_chips})
+        if not placement.has_axes:
+            default = {"data": topology.slices, "fsdp": topology.slice_chips}
+            placement = placement.taking(Placement.of(topology, default))
         devices = place_devices(placement, AXES, suits)
         job = TrainingJob(self, model, blocks, devices.layout)
         if fault := job.fault():
