@@ -1,4 +1,4 @@
-"""Sphinx's settings. The source folder is the repository, so links between docs/ and notebooks/ work as written."""
+"""Sphinx's settings. The source folder is the repository, so that docs/ and notebooks/ can link."""
 
 project = "podsim"
 extensions = ["myst_nb"]

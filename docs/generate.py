@@ -15,9 +15,10 @@ import podsim
 from podsim.chip import PRESETS
 from podsim.chip.spec import Chip
 from podsim.cli import app
-from podsim.collectives.algorithms import ALGORITHMS
+from podsim.collectives.catalogue import ALGORITHMS
 from podsim.fabric import LINK_MODELS
 from podsim.fleet.scenario import JobScenario, SchedulingScenario
+from podsim.inputs.descriptions import field_descriptions
 from podsim.inputs.document import Document
 from podsim.inputs.files import bundled
 from podsim.inputs.schema import Model
@@ -35,8 +36,8 @@ FIELDS: dict[str, tuple[str, str, Models]] = {
     "steps": (
         "Steps",
         "A scenario's `program` is a list of steps. Each is a mapping with one key, which is its kind, as in "
-        "`all_reduce: {size: 1 GiB}`. `parallel` is the one kind without fields: it takes a list of branches, "
-        "each a step or a list of steps, and ends on a chip when all its branches have.",
+        "`all_reduce: {size: 1 GiB}`. `parallel` is the one kind without fields: it takes a list of "
+        "branches, each a step or a list of steps, and ends on a chip when all its branches have.",
         {"Every step": BaseStep, **STEPS},
     ),
     "scenario": (
@@ -51,7 +52,8 @@ FIELDS: dict[str, tuple[str, str, Models]] = {
     ),
     "chip": (
         "Chip files",
-        "A chip is a [preset](presets.md#chips), a file or a mapping, which may list only its changes to a `base`.",
+        "A chip is a [preset](presets.md#chips), a file or a mapping, "
+        "which may list only its changes to a `base`.",
         {"Chip": Chip},
     ),
     "goodput": (
@@ -83,7 +85,9 @@ def bullet(text: str) -> str:
 def prose(thing: Any) -> str:
     """A docstring as Markdown. Its examples become code blocks."""
     paragraphs = inspect.cleandoc(thing.__doc__ or "").split("\n\n")
-    return "\n\n".join(f"```pycon\n{each}\n```" if each.startswith(">>>") else wrap(each) for each in paragraphs)
+    return "\n\n".join(
+        f"```pycon\n{each}\n```" if each.startswith(">>>") else wrap(each) for each in paragraphs
+    )
 
 
 def summary(thing: Any) -> str:
@@ -136,8 +140,9 @@ def documented_models() -> list[type[Model]]:
     return list(sections())
 
 
-def field_entry(name: str, field: FieldInfo, page: str, places: Mapping[type[Model], Any]) -> str:
-    words = [field.description or ""]
+def field_entry(model: type[Model], name: str, page: str, places: Mapping[type[Model], Any]) -> str:
+    field = model.model_fields[name]
+    words = [field_descriptions(model).get(name, field.description or "")]
     literals = [each for each in types_in(field.annotation) if get_origin(each) is Literal]
     choices = [f"`{word}`" for each in literals for word in get_args(each) if isinstance(word, str)]
     if any(choice not in words[0] for choice in choices):
@@ -167,15 +172,16 @@ def fields_page(page: str) -> Iterator[str]:
         if model is not BaseStep:
             yield prose(model)
         shared = BaseStep.model_fields if BaseStep in model.__mro__[1:] else {}
-        own = {name: field for name, field in model.model_fields.items() if name not in shared}
-        yield "\n".join(field_entry(name, field, page, places) for name, field in own.items())
+        own = [name for name in model.model_fields if name not in shared]
+        yield "\n".join(field_entry(model, name, page, places) for name in own)
 
 
 def commands_page() -> Iterator[str]:
     yield "# Commands"
     yield wrap(
-        "`podsim COMMAND --help` prints the same text. Bad input exits with status 2 and a message that gives "
-        "the place, the value and the remedy. Ctrl-C exits with 130. Long runs show a progress bar on a terminal."
+        "`podsim COMMAND --help` prints the same text. Bad input exits with status 2 and a message that "
+        "gives the place, the value and the remedy. Ctrl-C exits with 130. Long runs show a progress bar "
+        "on a terminal."
     )
     for name in (name for name in app if not name.startswith("-")):
         command = app[name]
@@ -227,8 +233,8 @@ def python_page() -> Iterator[str]:
     yield "# Python API"
     yield wrap(
         "These names, and those that the manual's pages show, are kept from release to release. All else may "
-        "change. Times are in seconds, sizes in bytes, and bandwidths in bytes a second. In a notebook, a call "
-        "that lasts over a second shows a progress bar, unless you pass your own `on_progress`."
+        "change. Times are in seconds, sizes in bytes, and bandwidths in bytes a second. In a notebook, "
+        "a call that lasts over a second shows a progress bar, unless you pass your own `on_progress`."
     )
     for name in sorted(podsim.__all__, key=lambda name: (name != "run", name[0].isupper())):
         thing = getattr(podsim, name)
@@ -256,7 +262,8 @@ def pages() -> dict[Path, str]:
     parts = {page: fields_page(page) for page in FIELDS}
     parts |= {"commands": commands_page(), "presets": presets_page(), "python": python_page()}
     return {
-        FOLDER / f"{page}.md": "\n\n".join([NOTICE, *filter(None, blocks)]) + "\n" for page, blocks in parts.items()
+        FOLDER / f"{page}.md": "\n\n".join([NOTICE, *filter(None, blocks)]) + "\n"
+        for page, blocks in parts.items()
     }
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from podsim.inputs.descriptions import field_descriptions
 from podsim.inputs.document import parse_yaml
 
 ROOT = Path(__file__).parent.parent
@@ -77,8 +78,8 @@ def test_every_field_has_a_description(generator):
     bare = [
         f"{model.__name__}.{name}"
         for model in generator["documented_models"]()
-        for name, field in model.model_fields.items()
-        if not field.description
+        for name in model.model_fields
+        if name not in field_descriptions(model)
     ]
     assert not bare, "add a docstring under each of these fields"
 

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from podsim.inputs import units
+from podsim.inputs.descriptions import field_descriptions
 from podsim.inputs.errors import InputError, brief, suggest
 
 
@@ -84,7 +85,12 @@ Word = BeforeValidator(plain_word)
 """Annotates a `Literal`, so that it takes any letter case and hyphens."""
 
 
-def _admit_short_forms(schema: dict[str, Any], model: type) -> None:
+def _complete_schema(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Add the fields' descriptions, and admit short forms."""
+    descriptions = field_descriptions(model)
+    for name, field in model.model_fields.items():
+        if name in descriptions and (entry := schema["properties"].get(field.alias or name)):
+            entry["description"] = descriptions[name]
     if "expand" in vars(model):
         schema["type"] = ["object", "string", "number", "array"]
 
@@ -113,8 +119,7 @@ class Model(BaseModel, metaclass=_ExplainsErrors):
         extra="forbid",
         defer_build=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
-        json_schema_extra=_admit_short_forms,
+        json_schema_extra=_complete_schema,
     )
 
     @model_validator(mode="before")
