@@ -13,7 +13,7 @@ from podsim.chip import spec
 from podsim.studies.calibration.fit import ANY_CHIP
 
 PRESETS = Path(spec.__file__).with_name("presets")
-ERRORS = Path(podsim.__file__).parent / "results" / "trust.yaml"
+ERRORS = Path(podsim.__file__).parent / "results" / "explain" / "trust.yaml"
 UNITS = {"us": 1e-6, "ms": 1e-3, "GB/s": 1e9, "": 1}
 FIGURE = re.compile(r"( *)(\w+): ([\d.]+) ?(us|ms|GB/s|) +# (fitted|common|v7x|estimate: as v5p)\b")
 
