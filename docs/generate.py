@@ -12,17 +12,15 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 import podsim
-from podsim.chip import PRESETS
+from podsim.chip import PRESETS, preset
 from podsim.chip.spec import Chip
 from podsim.cli import app
-from podsim.collectives.catalogue import ALGORITHMS
 from podsim.fabric import LINK_MODELS
 from podsim.fleet.scenario import JobScenario, SchedulingScenario
 from podsim.inputs.descriptions import field_descriptions
 from podsim.inputs.document import Document
 from podsim.inputs.files import bundled
 from podsim.inputs.schema import Model
-from podsim.network import ROUTERS
 from podsim.network.families import FAMILIES
 from podsim.scenario.generators import ChipHandle
 from podsim.steps import STEPS, BaseStep
@@ -64,6 +62,8 @@ FIELDS: dict[str, tuple[str, str, Models]] = {
 }
 # Its fields are those of Hugging Face's config.json, which documents them.
 FOREIGN = {ModelConfig}
+FORMATS = ["bf16", "int8", "fp8", "fp4"]
+MEMORIES = ["VMEM, MiB", "HBM, GiB", "HBM, GB/s", "Usable GiB x devices"]
 PACKAGES = ["chip", "collectives", "network", "steps", "fabric", "players"]
 
 
@@ -209,10 +209,24 @@ def presets_page() -> Iterator[str]:
     yield "## Topologies"
     yield "\n".join(bullet(f"`{name}`: {podsim.make_topology(name)}") for name in bundled("topologies"))
     yield "## Chips"
-    yield ", ".join(PRESETS)
-    for title, registry in {"Algorithms": ALGORITHMS, "Routers": ROUTERS}.items():
-        yield f"## {title}"
-        yield "\n".join(bullet(f"`{name}`: {summary(entry)}") for name, entry in registry.items())
+    yield wrap(
+        "Each is a file in `podsim/chip/presets/` that gives the source of every figure, or marks it as an "
+        "estimate. These are peak figures for a whole chip. Rates are in TFLOP/s, or TOP/s for int8."
+    )
+    yield table(["Chip", "Arrays x side", *FORMATS, *MEMORIES], map(chip_row, map(preset, PRESETS)))
+
+
+def chip_row(chip: Chip) -> list[str]:
+    mxu, hbm = chip.mxu, chip.hbm
+    peak = 2 * mxu.count * mxu.side**2 * mxu.frequency / 1e12
+    rates = [f"{peak * mxu.speed(name):,.0f}" if mxu.speed(name) else "" for name in FORMATS]
+    memories = [
+        f"{chip.cores} x {chip.vmem / 2**20:g}",
+        f"{hbm.size / 2**30:g}",
+        f"{hbm.bandwidth / 1e9:,.0f}",
+    ]
+    usable = f"{hbm.capacity / chip.devices / 2**30:.2f} x {chip.devices}"
+    return [chip.name, f"{mxu.count} x {mxu.side}", *rates, *memories, usable]
 
 
 def signature(function: Any) -> str:
@@ -222,8 +236,9 @@ def signature(function: Any) -> str:
 
 def members(cls: type) -> str:
     entries = []
-    for name, member in vars(cls).items():
-        if not name.startswith("_") and inspect.getdoc(member) and not isinstance(member, str | int):
+    own = [base for base in reversed(cls.__mro__) if base.__module__.startswith("podsim")]
+    for name, member in {name: each for base in own for name, each in vars(base).items()}.items():
+        if not name.startswith("_") and member.__doc__ and not isinstance(member, str | int):
             call = signature(member) if inspect.isfunction(member) else ""
             entries.append(bullet(f"**`{name}{call}`**: {member.__doc__}"))
     return "\n".join(entries)

@@ -36,12 +36,17 @@ class Mxu(Model):
     """The systolic arrays of a whole chip. Their rate is given as `clock` or as `peak`."""
 
     count: Annotated[Count, Field(le=2**20)] = 1
+    """How many arrays the chip has."""
     side: Count = 128
+    """The rows, and the columns, of each array."""
     clock: Frequency | None = None
+    """As in 940 MHz. Over a `base`, the clock stays unless you give a rate, so more arrays raise the peak."""
     peak: Throughput | None = None
+    """The rate of all the arrays together, as in 275 TFLOP/s."""
     formats: dict[Dtype, Annotated[Number, Field(gt=0)]] = Field(default={"bf16": 1.0}, min_length=1)
     """The formats that the arrays multiply, each with its rate as a multiple of the peak."""
     efficiency: Fraction = 1.0
+    """The share of the peak that a long multiply reaches."""
 
     @model_validator(mode="after")
     def _one_rate(self) -> Self:
@@ -67,8 +72,11 @@ class Hbm(Model):
     """Off-chip memory."""
 
     size: Capacity
+    """Its capacity."""
     bandwidth: Rate
+    """Its peak rate, for reads and writes together."""
     efficiency: Fraction = 1.0
+    """The share of `bandwidth` that a long transfer reaches."""
     usable: Fraction = 1.0
     """The share of `size` that programs get. The runtime keeps the rest."""
 
@@ -89,7 +97,9 @@ class Ici(Model):
     bandwidth: Rate
     """Raw bytes a second on one link, each way."""
     efficiency: Fraction = 1.0
+    """The share of `bandwidth` that is payload."""
     latency: Seconds = 1e-6
+    """The time of one hop."""
     launch: Seconds = 0.0
     """The fixed cost of each transfer inside a running program, as a scenario's are."""
     barrier: Seconds = 0.0
@@ -101,22 +111,31 @@ class Ici(Model):
     step: Seconds = 0.0
     """What each step of a collective costs in software, on top of the links' latency."""
     small_slice_efficiency: Fraction = 1.0
-    """The share of the payload rate that a collective gets on a slice too small for wrap links."""
+    """The share of the payload rate that a collective gets on a slice of up to 64 chips whose shape has no
+    wrap links in Cloud TPU."""
     adding_passes: NotNegative = 0.0
-    """How many passes through HBM a reduction waits for, on the part of its buffer that VMEM cannot hold."""
+    """How many passes through HBM a reduction's links wait for, over the part of its buffer that exceeds half
+    of VMEM."""
     wrap: Annotated[Literal["cubes", "full_axis", "full_pod", "always"], Word] = "always"
+    """Which axes wrap by default. `cubes`: all, if each is a multiple of 4. `full_axis`: each that reaches
+    `pod_side`. `full_pod`: all, if each reaches it. Or `always`."""
     axes: Literal[2, 3] = 3
+    """How many physical axes its slices have."""
     family: str | None = None
     """The family of networks in which its slices are wired, if they are not grids."""
     pod_chips: Count | None = None
+    """The most chips in a slice, for Cloud names and plans."""
     pod_side: Count | None = None
+    """The length of each axis of a whole two-dimensional pod."""
     twist: StrictBool = False
+    """Whether its slices can be twisted, so that a plan should try that."""
 
 
 class Dcn(Model):
     """What transfers between slices lose. The data-centre network's raw rate is `Host.network`."""
 
     efficiency: Fraction = 1.0
+    """The share of `host.network` that is payload."""
     two_way_efficiency: Fraction = 1.0
     """The share of that payload rate which a host keeps up while it both sends and receives."""
     ramp: Seconds = 0.0
@@ -124,15 +143,18 @@ class Dcn(Model):
     reduction: Rate | None = None
     """Bytes a second that a host adds for each of its chips. If absent, adding takes no time."""
     congestion: NotNegative = 0.0
-    """The share by which an exchange among two slices grows longer with each doubling of the slices."""
+    """An exchange among n slices takes 1 + `congestion` x log2(n / 2) times as long as among two."""
 
 
 class Host(Model):
     """The machine that a few chips share. Both rates are per chip, and hold in each direction at once."""
 
     chips: Count = 4
+    """How many chips share a host. They have consecutive ranks."""
     pcie: Rate | None = None
+    """The bandwidth between one chip and its host."""
     network: Rate | None = None
+    """One chip's share of the host's raw bandwidth to the data-centre network."""
     dram: Hbm = Field(default_factory=lambda: Hbm(size=512 * 2**30, bandwidth=400e9, efficiency=0.5))
     """Of the whole host. The size is v5e's (Cloud TPU page). The rate is an estimate: 16 channels of
     DDR4-3200, which give half their peak on scattered rows."""
@@ -142,9 +164,13 @@ class SparseCore(Model):
     """A chip's embedding cores. `tiles` and `spmem` are per core, and `lanes` per tile."""
 
     count: Count
+    """How many the chip has."""
     tiles: Count | None = None
+    """The compute tiles of each core."""
     lanes: Count | None = None
+    """The SIMD lanes of each tile."""
     spmem: Capacity | None = None
+    """The scratchpad memory of each core."""
     clock: Frequency | None = None
     """If absent, that of the arrays."""
     access: Seconds = 15e-9
@@ -193,7 +219,9 @@ class Chip(Extensible):
     """
 
     name: str = "custom"
+    """What reports call it. JAX's fixed device orders go by this name, which a `base` passes on."""
     cores: Count = 1
+    """How many TensorCores it has."""
     cores_in_name: StrictBool = False
     """Whether Cloud names, such as v5p-128, count cores and not chips."""
     devices: Annotated[Count, Field(le=2)] = 1
@@ -203,6 +231,7 @@ class Chip(Extensible):
     device_step: Seconds = 0.0
     """The fixed cost of each phase in which its devices work on what the other has sent."""
     mxu: Mxu
+    """Its systolic arrays."""
     vector: Throughput | None = None
     """Operations a second on the vector units. If absent, they keep up with HBM."""
     vmem: Capacity = 16 * 2**20
@@ -216,12 +245,19 @@ class Chip(Extensible):
     grid_step: Seconds = 0.0
     """The fixed cost to a core of each block of scores in an attention kernel."""
     hbm: Hbm
+    """Its off-chip memory."""
     ici: Ici | None = None
+    """Its links. If absent, a topology of several chips must give `link.bandwidth`."""
     dcn: Dcn = Field(default_factory=Dcn)
+    """Its losses between slices."""
     host: Host = Field(default_factory=Host)
+    """Its host."""
     sparsecore: SparseCore | None = None
+    """Its embedding cores, if it has any."""
     training: TrainingLosses = Field(default_factory=TrainingLosses)
+    """Its losses in training steps."""
     serving: ServingLosses = Field(default_factory=ServingLosses)
+    """Its losses in prefill and decode."""
 
     @model_validator(mode="after")
     def _devices_are_equal(self) -> Self:

@@ -26,7 +26,7 @@ def run(
     exact
         Share links exactly in dense all-to-alls too. On hundreds of chips that is slow.
     full
-        Print every table and row. Without it, the report is cut to fit two screens.
+        Print every table and row. Without it, the report is cut to fit a screen.
     """
     from podsim import api
     from podsim.inputs.document import parse_setting

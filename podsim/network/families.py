@@ -93,6 +93,7 @@ class OneSwitch(Family):
     """Every chip has one cable to one switch."""
 
     chips: Count
+    """How many there are."""
 
     def graph(self) -> nx.Graph[Any]:
         check_size(self.chips + 1, self.chips)
@@ -104,6 +105,7 @@ class FatTree(Family):
     """Three tiers of switches with `ports` ports each, which do not block (Al-Fares et al., SIGCOMM 2008)."""
 
     ports: Annotated[Count, Field(multiple_of=2)]
+    """On each switch."""
     pods: Count | None = None
     """By default as many as a switch has ports."""
 
@@ -136,6 +138,7 @@ class HyperX(Family):
     """A grid whose every line is fully connected (Ahn et al., SC 2009)."""
 
     shape: Shape
+    """The grid, as in 8x8."""
     chips: Count | None = None
     """If given, the grid is one of switches, each with so many chips."""
 
@@ -207,6 +210,7 @@ class Boardfly(Family):
     """The network of TPU 8i. docs/networks.md says which of its wiring is published, and which is assumed."""
 
     groups: Annotated[Count, Field(le=36)] = 36
+    """How many fully connected groups there are."""
     boards: Annotated[Count, Field(le=8)] = 8
     """In a group."""
 

@@ -1,7 +1,8 @@
-"""A run's report: in full, or cut to fit two screens."""
+"""A run's report: in full, or cut to fit a screen."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from podsim.inputs.units import counted, show_si, show_time
@@ -10,9 +11,9 @@ from podsim.results.operations import Row, operation_totals
 from podsim.results.tables import Column, Table, first_rows, sideways, table
 from podsim.simulation.history import SECTION, History
 
-MOST_LINES = 90
+MOST_LINES = 50
 FRAME_LINES = 4  # A title, the headings, a rule and a gap.
-MOST_ROWS, MOST_EXTRA_ROWS, MOST_PATH_ROWS = 40, 12, 5
+LEAST_ROWS, MOST_ROWS, MOST_PATH_ROWS = 3, 12, 5
 LINE_WIDTH = 120  # Sentences are counted as wrapped at this.
 NOTABLE_SKEW = 0.001
 SIDE_BY_SIDE = 3
@@ -46,37 +47,38 @@ class Report:
         self.sections = [row for row in self.operations if row["unit"] == SECTION and self._keys([row])]
 
     def full(self) -> list[Table]:
-        start = [
-            *self._head(len(self.path)),
-            *self._figures(self.sections),
-            self._operations(len(self.operations)),
-            self._limits(len(self.operations)),
-        ]
-        return _with_rows([*start, self._notes(self.sections), *self._extras(), *self._links()])
+        parts = self._parts(self.sections)
+        return _with_rows([self.opening, self._overview(), *(part(sys.maxsize) for part, _ in parts)])
 
     def short(self) -> list[Table]:
-        """Long tables lose rows until all fit. Any room that is left goes to the sections' own tables."""
+        """Each table in turn takes the room that those before it have left."""
         if len(self.operations) < MOST_LINES and _lines(full := self.full()) <= MOST_LINES:
             return full
-        sections, end = _longest(self.sections, SIDE_BY_SIDE), [*self._links(), LEFT_OUT]
-        figures, notes, limits = self._figures(sections), self._notes(sections), self._limits(SIDE_BY_SIDE)
-        for most in range(MOST_ROWS, 0, -1):
-            start = [*self._head(MOST_PATH_ROWS), *(first_rows(each, most) for each in figures)]
-            start = _with_rows([*start, self._operations(most), limits, first_rows(notes, most)])
-            if _lines(start + end) <= MOST_LINES:
+        shown = _with_rows([self.opening, self._overview()])
+        for part, most in self._parts(_longest(self.sections, SIDE_BY_SIDE)):
+            room = MOST_LINES - _lines([*shown, LEFT_OUT]) - FRAME_LINES
+            if room < 1:
                 break
-        for extra in self._extras():
-            room = min(MOST_LINES - _lines(start + end) - FRAME_LINES, MOST_EXTRA_ROWS)
-            if room < min(len(extra.rows), MOST_EXTRA_ROWS // 3):
-                break
-            start.append(first_rows(extra, room))
-        return start + end
+            if room >= LEAST_ROWS or len(part(LEAST_ROWS).rows) <= room:
+                shown += _with_rows([part(min(room, most))])
+        return [*shown, LEFT_OUT]
 
-    def _head(self, most: int) -> list[Table]:
-        """A path of one part has been told in full by the sentences."""
-        path = first_rows(table("Critical path", self.path if len(self.path) > 1 else []), most)
-        others = (first_rows(each, max(most, MOST_EXTRA_ROWS)) for each in (self._jobs(), self._faults()))
-        return [self.opening, self._overview(), *others, path]
+    def _parts(self, sections: list[Row]) -> list[tuple[Callable[[int], Table], int]]:
+        """The tables, those that matter most first: how to make each with so many rows, and its most rows.
+
+        A path of one part has been told in full by the sentences.
+        """
+        path = table("Critical path", self.path if len(self.path) > 1 else [])
+        last = [self._notes(sections), *self._extras(), self._links()]
+        return [
+            *((partial(first_rows, each), MOST_ROWS) for each in (self._jobs(), self._faults())),
+            *((partial(first_rows, each), MOST_LINES) for each in self._figures(sections)),
+            (partial(first_rows, path), MOST_PATH_ROWS),
+            (partial(first_rows, table("Logical axes", self.totals["axes"])), MOST_ROWS),
+            (self._operations, MOST_LINES),
+            (self._limits, LEAST_ROWS),
+            *((partial(first_rows, each), MOST_ROWS) for each in last),
+        ]
 
     def _faults(self) -> Table:
         """The sentences tell a few in full."""
@@ -124,9 +126,13 @@ class Report:
         )
 
     def _operations(self, most: int) -> Table:
-        shown, title = _longest(self.operations, most), "Operations"
-        if len(shown) < len(self.operations):
-            title += f" (the {len(shown)} longest of {len(self.operations):,})"
+        rows, title = self.operations, "Operations"
+        transfers = [row for row in rows if row.get("size_bytes") is not None]
+        # A model's longest operations are its kernels, which the critical path has just listed.
+        if len(rows) > most and self.sections and transfers:
+            rows, title = transfers, "Transfers"
+        if len(shown := _longest(rows, most)) < len(rows):
+            title += f" (the {len(shown)} longest of {len(rows):,})"
         columns = {
             key: Column(key) for key in _OPERATION_KEYS if any(row.get(key) is not None for row in shown)
         }
@@ -170,11 +176,10 @@ class Report:
         )
         return _with_rows({repr(each): each for each in tables}.values())
 
-    def _links(self) -> list[Table]:
+    def _links(self) -> Table:
         # A link's bytes are always decimal, as in the sentences and figures.
         columns = [Column("link"), Column("bytes", write=partial(show_si, unit="B")), Column("utilisation")]
-        busiest = table("Busiest links", self.totals["busiest_links"], columns)
-        return _with_rows([table("Logical axes", self.totals["axes"]), busiest])
+        return table("Busiest links", self.totals["busiest_links"], columns)
 
 
 def _name(row: Row) -> str:

@@ -38,21 +38,35 @@ class OwnProgram(Model):
     """What some chips run in place of the scenario's `program`."""
 
     chips: Chips
+    """The chips that run it."""
     program: ProgramSpec
+    """Their steps."""
 
 
 class Scenario(Model):
     """A pod and what it runs."""
 
     description: str = ""
+    """One line, for `podsim list`."""
     topology: TopologySpec
+    """The pod: a name, a file or a mapping. From Python, also a NetworkX graph or a built topology, whose
+    random faults stay as they were drawn."""
     axes: AxesSpec = Field(default_factory=dict)
+    """Logical axes, for `over`. Each is a size, whole physical axes, or so many places on each physical axis.
+    The sizes multiply to the number of chips or of devices, and -1 takes those that the others leave. An axis
+    with a physical axis's name hides that one."""
     order: Chips | None = None
+    """All the chips, filling the logical axes row by row, in place of the default placement."""
     seed: Whole = 0
+    """For all that is random, such as faults and ids."""
     jitter: JitterSpec | None = Field(None, description="Random variation in how long work takes.")
     link_model: LinkModelSpec = Field(default="flow", validate_default=True)
+    """`flow` or `packet`, alone or as the key of a mapping of its settings."""
     program: ProgramSpec | None = None
+    """The steps that every chip runs, in order. From Python, also a generator function."""
     programs: tuple[OwnProgram, ...] = ()
+    """Other programs for some chips. Chips meet in the steps that they write alike. If one never comes, the
+    run fails and names it."""
     jobs: tuple[Job, ...] = Field(
         (), description="In place of `program`: programs that each have some chips."
     )

@@ -52,7 +52,10 @@ class LinkSpec(Model):
     """The payload rate each way, and the latency: one value, or one for each axis or kind of link."""
 
     bandwidth: ByKind[Rate] | None = None
+    """As in 100 GB/s, or `{x: 50 GB/s}`. Axes that are not listed keep the default, or the value of the key
+    `base`. Of a chip's losses, only `ici.step` applies to a rate that you give."""
     latency: ByKind[Seconds] | None = None
+    """The time of one hop, given in the same ways."""
 
     def under(self, changes: Any) -> dict[str, Any]:
         """Its fields, ready for `changes` to merge with. A value for all axes stays for those not changed."""
@@ -96,24 +99,44 @@ class NetworkSpec(Model):
     """One host's connection to the data-centre network, and how much of that a whole slice can use."""
 
     bandwidth: Rate | None = None
+    """The payload rate. By default the chip's published rate less its losses, or v4's if no chip is named."""
     latency: Seconds = NETWORK_LATENCY
+    """From host to host. The default is an estimate."""
     oversubscription: Annotated[Number, Field(ge=1)] = 1.0
+    """At 4, a slice's hosts share a `gateway` whose `uplink` has a quarter of their rates in all. A run then
+    folds only across slices."""
 
 
 class TopologySpec(Extensible):
     """A name such as v4-4x4x8-twisted, a file, or a mapping, which may start from a `base` name or file."""
 
     chip: Chip | None = None
+    """A preset, a file or a mapping. With none, links are ideal: 100 GB/s, 1 us a hop and no other cost."""
     shape: Shape | None = None
+    """A grid of up to six axes (x, y, z, w, v, u), as in 4x4x8. Ranks are row-major, with the last axis
+    fastest."""
     wrap: Wrap = None
+    """True, false, or the axes that wrap. By default as in the chip's real slices, or true with no chip. Wrap
+    adds no link to an axis of 1 or 2."""
     twist: StrictBool = False
+    """Make a twisted torus. The shape must be k x 2k, or else k x k x 2k or k x 2k x 2k with k a multiple of
+    4."""
     graph: GraphSpec = None
+    """In place of `shape`: a family with its settings, a GraphML, GML or node-link JSON file, or a NetworkX
+    graph."""
     edge_attributes: EdgeAttributes | None = None
+    """Which attributes of a graph's edges hold their speeds."""
     link: LinkSpec | None = None
+    """The links' speeds, in place of the chip's."""
     routing: Annotated[str, BeforeValidator(lambda word: ROUTERS.choose(word))] | None = None
+    """The router. By default `dimension_order` on a sound grid, and otherwise `balanced`."""
     slices: Count = 1
+    """So many copies, ranked one after another, which only the data-centre network joins. The axis across
+    them is `slice`."""
     network: NetworkSpec | None = None
+    """The data-centre network between slices."""
     faults: tuple[Fault, ...] = ()
+    """Parts that are dead or slow. Dead cables that cut a slice apart for the whole run are an error."""
     reroute_time: Seconds = Field(
         0.0, description="How long it takes for routes to follow a cable that fails, slows down or recovers."
     )

@@ -59,7 +59,10 @@ class BaseStep(Model):
     """One kind of step. `lower` turns it into operations."""
 
     name: Name | None = None
+    """What the report calls it."""
     chips: Chips | None = None
+    """Limits the step to these chips: ranks, runs such as `4-7`, or lists of coordinates. So `[1, 2]` is two
+    chips, and `[[1, 2]]` is one."""
     priority: Annotated[Integer, Field(ge=-MOST_PRIORITY, le=MOST_PRIORITY)] | None = Field(
         None,
         description="Links serve the step's messages before any of a lower priority. "

@@ -28,6 +28,7 @@ class Compute(BaseStep):
     """Work that takes a given time."""
 
     time: Seconds
+    """How long it takes on a healthy chip."""
 
     def lower(self, context: Context, name: str) -> Program:
         return (Work(name=name, kind="compute", chips=context.chips, seconds=self.time),)
@@ -37,10 +38,15 @@ class Matmul(BaseStep):
     """`batch` separate multiplies of inputs (m x k) by weights (k x n)."""
 
     m: Count
+    """The rows of the inputs."""
     k: Count
+    """The dimension that is summed over."""
     n: Count
+    """The columns of the weights."""
     batch: Count = 1
+    """How many multiplies, each with its own weights."""
     dtype: Dtype = "bf16"
+    """The number format of the operands and the result."""
 
     def lower(self, context: Context, name: str) -> Program:
         cost = timing.matmul(context.chip, self.m, self.k, self.n, self.dtype, self.batch)
@@ -53,9 +59,13 @@ class Elementwise(BaseStep):
     """`ops` operations for each element on the vector unit, from `inputs` arrays to one."""
 
     shape: Shape
+    """A list of dimensions, or a number of elements."""
     ops: Ops = 1
+    """Operations for each element."""
     inputs: Count = 1
+    """How many arrays it reads."""
     dtype: Dtype = "bf16"
+    """The number format of the operands and the result."""
 
     def lower(self, context: Context, name: str) -> Program:
         cost = timing.elementwise(context.chip, self.shape, self.dtype, self.ops, self.inputs)
@@ -66,6 +76,7 @@ class HbmCopy(BaseStep):
     """Reads `size` bytes from HBM and writes them again."""
 
     size: Bytes
+    """The bytes to copy."""
 
     def lower(self, context: Context, name: str) -> Program:
         return _work(context, name, "hbm_copy", timing.hbm_copy(context.chip, self.size))
@@ -75,10 +86,15 @@ class ChainedMatmul(Model):
     """A multiply in a chain. What it leaves out follows from the result before."""
 
     m: Count | None = None
+    """The rows of the inputs."""
     k: Count | None = None
+    """The dimension that is summed over."""
     n: Count
+    """The columns of the weights."""
     batch: Count | None = None
+    """How many multiplies, each with its own weights."""
     dtype: Dtype | None = None
+    """The number format of the operands and the result."""
 
     def after(self, earlier: list[Operation]) -> Operation:
         if not earlier:
@@ -96,9 +112,13 @@ class ChainedElementwise(Model):
     """Elementwise work in a chain. What it leaves out follows from the result before."""
 
     shape: Shape | None = None
+    """A list of dimensions, or a number of elements."""
     ops: Ops = 1
+    """Operations for each element."""
     inputs: Count = 1
+    """How many arrays it reads."""
     dtype: Dtype | None = None
+    """The number format of the operands and the result."""
 
     def after(self, earlier: list[Operation]) -> Operation:
         if not earlier and self.shape is None:
@@ -111,7 +131,9 @@ class Chained(Model):
     """A mapping with one key, which is the operation's kind."""
 
     matmul: ChainedMatmul | None = None
+    """A multiply."""
     elementwise: ChainedElementwise | None = None
+    """Work on the vector unit."""
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
@@ -124,7 +146,9 @@ class Chain(BaseStep):
     """Operations that each take the result of the one before: as one kernel if `fused`, or one each."""
 
     operations: Annotated[tuple[Chained, ...], Field(min_length=1)]
+    """The operations, in order."""
     fused: StrictBool = True
+    """Whether it launches once, and keeps its intermediates on the chip."""
 
     def lower(self, context: Context, name: str) -> Program:
         chip = context.chip

@@ -109,7 +109,9 @@ class Repeat(BaseStep):
     """Runs `program` `times` times. With a `name`, it is also reported as a whole."""
 
     times: Whole
+    """How many rounds."""
     program: Steps
+    """The steps of one round."""
 
     def lower(self, context: Context, name: str) -> Program:
         with at("program"):

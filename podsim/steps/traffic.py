@@ -24,12 +24,20 @@ class Synthetic(BaseStep):
     """For `duration`, each chip injects messages of `size` bytes. `load` is a share of one link's rate."""
 
     pattern: Annotated[PatternName, Word] = "uniform"
+    """Where a chip sends, as in BookSim. `uniform`: any chip, itself included. `transpose`: its rank with the
+    two halves swapped. `bitcomp`, `bitrev`, `shuffle`: its rank's bits complemented, reversed, or turned left
+    by one. `tornado`: just under half-way round each axis. `neighbor`: one step along each. `randperm`: a
+    permutation drawn from the seed. `hotspot`: one of `hotspots`."""
     load: Annotated[Number, Field(gt=0, le=MAX_LOAD)]
+    """What each chip injects, as a share of the fastest link that leaves a chip."""
     size: Annotated[Bytes, Field(gt=0)] = 4096
+    """Of each message."""
     duration: Annotated[Seconds, Field(gt=0)]
+    """How long chips inject for. The step ends when its last message has arrived."""
     warm_up: Seconds | None = None
     """The first part of the duration, which the figures leave out. By default a quarter."""
     hotspots: Chips | None = None
+    """The targets of `pattern: hotspot`. By default chip 0."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

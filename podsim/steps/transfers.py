@@ -48,6 +48,8 @@ MatrixSource = Annotated[
 
 class GroupStep(BaseStep):
     over: Over = None
+    """Physical or logical axes. Every group of chips along them runs the step. By default the step's chips
+    are one group."""
 
     def group(self, context: Context) -> Groups:
         with at("over"):
@@ -66,7 +68,9 @@ class Collective(GroupStep):
 
     kind: ClassVar[AnyKind]
     size: Bytes
+    """The whole buffer on one chip, with all its shards."""
     algorithm: AlgorithmChoice = "auto"
+    """`auto`, `best`, an algorithm's name, or an MSCCL file."""
 
     def lower(self, context: Context, name: str) -> Program:
         return (context.collective(self.kind, self.size, self.group(context), name, self.algorithm),)
@@ -109,6 +113,7 @@ class Broadcast(Rooted):
 
     kind = "broadcast"
     source: ChipRef | None = Field(None, alias="from")
+    """A rank or coordinates. With several groups, each root has the place that this chip has in its own."""
 
     def lower(self, context: Context, name: str) -> Program:
         return self.rooted(context, name, "from", self.source)
@@ -119,6 +124,7 @@ class Reduce(Rooted):
 
     kind = "reduce"
     to: ChipRef | None = None
+    """A rank or coordinates. With several groups, each root has the place that this chip has in its own."""
 
     def lower(self, context: Context, name: str) -> Program:
         return self.rooted(context, name, "to", self.to)
@@ -128,8 +134,12 @@ class AllToAll(GroupStep):
     """Every chip sends `size` bytes in even shares, its own included, or `matrix[source][target]` bytes."""
 
     size: Bytes | None = None
+    """All of one chip's shares together."""
     matrix: MatrixSource = None
+    """Bytes by source (row) and target (column), by place in the group: nested lists, a list of `from`, `to`
+    and `size`, an array, a data frame, or a table, `.npy`, `.json` or Parquet file."""
     algorithm: AlgorithmChoice = "auto"
+    """`auto`, which is `direct`; `best`; an algorithm's name; or an MSCCL file."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -150,8 +160,11 @@ class Send(BaseStep):
     """One message. The sender goes on once it has left, and the receiver once it has arrived."""
 
     source: ChipRef = Field(alias="from")
+    """The sender, as a rank or coordinates."""
     to: ChipRef
+    """The receiver."""
     size: Bytes
+    """The message's bytes."""
 
     def lower(self, context: Context, name: str) -> Program:
         if self.chips is not None:
@@ -167,8 +180,11 @@ class Permute(GroupStep):
     """Every chip sends to the one `shift` places on in its group, round the ring. Or list the `pairs`."""
 
     size: Bytes
+    """Of each message."""
     shift: Annotated[int, Field(strict=True)] | None = None
+    """How many places on each chip's target is. By default 1."""
     pairs: Annotated[tuple[tuple[ChipRef, ChipRef], ...], Field(min_length=1)] | None = None
+    """Pairs of source and target, in place of `over` and `shift`."""
 
     def lower(self, context: Context, name: str) -> Program:
         if self.pairs is None:

@@ -10,7 +10,7 @@ import podsim
 from podsim.export import page
 from podsim.results.tables import Column, sideways, table
 
-TWO_SCREENS = 90
+SCREEN = 50
 
 
 def embedding(name, tables=3):
@@ -41,7 +41,7 @@ def long_run(request, tmp_path):
 
 def test_a_long_report_is_cut_and_the_rest_is_there_on_request(long_run, cli):
     short, full = cli("run", long_run).out, cli("run", long_run, "--full").out
-    assert len(short.splitlines()) <= TWO_SCREENS < len(full.splitlines())
+    assert len(short.splitlines()) <= SCREEN < len(full.splitlines())
     assert "--full" in short and "--full" not in full
 
     summary, html = cli("run", long_run, "--json").json, page.page(podsim.run(long_run), [])
@@ -50,13 +50,21 @@ def test_a_long_report_is_cut_and_the_rest_is_there_on_request(long_run, cli):
         assert f"\n{name} " in full and f">{name}<" in html
 
 
+@pytest.mark.parametrize("name", ["llama-70b-training", "deepseek-v3-decode"])
+def test_a_models_report_fits_a_screen_and_leads_with_its_own_figures(name, cli):
+    out = cli("run", name).out
+    assert len(out.splitlines()) <= SCREEN
+    assert out.index("tokens a second") < out.index("fits HBM") < out.index("Critical path")
+
+
 def test_a_short_report_is_whole(cli):
-    assert cli("run", "overlap").out == cli("run", "overlap", "--full").out
+    assert cli("run", "dead-cable").out == cli("run", "dead-cable", "--full").out
 
 
 def test_a_notebook_shows_the_short_report():
     result = podsim.run({"topology": "4", "program": LONG_PROGRAMS["tables"]})
-    assert "wide_0" in result._repr_html_() and "wide_199" not in result._repr_html_()
+    shown = result._repr_html_()
+    assert "samples a second" in shown and "--full" in shown and "wide_199" not in shown
 
 
 def test_keys_say_how_values_are_written_and_what_a_row_lacks_is_blank():

@@ -16,6 +16,8 @@ class MscclFile(Model):
     """A schedule in MSCCL's XML format."""
 
     msccl: RelativePath
+    """The file. GPU i is the chip at place i of each group, and `size` is cut into `nchunksperloop`
+    chunks."""
 
 
 def _name_or_file(value: Any) -> Any:

@@ -15,6 +15,8 @@ class Flow(LinkModel):
 
     allows_shortcuts = has_priorities = runs_tasks = True
     tolerance: Annotated[Number, Field(ge=0, le=0.25)] = 0.04
+    """A smaller one takes more steps of time. `--exact` sets 0, which is practical up to a few hundred
+    chips."""
 
     @property
     def dense_tolerance(self) -> float:

@@ -28,7 +28,9 @@ class Attribute(Model):
     """An attribute of the edges, and the `unit` of its bare numbers."""
 
     name: str
+    """The attribute's name. A string alone stands for this."""
     unit: str | None = None
+    """As in b/s or ms."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -39,10 +41,14 @@ class EdgeAttributes(Model):
     """The attributes that hold each edge's figures, and those to `ignore` although they look like such."""
 
     bandwidth: Attribute = Field(default_factory=lambda: Attribute(name="bandwidth", unit="B/s"))
+    """The attribute that holds each edge's bandwidth."""
     latency: Attribute = Field(default_factory=lambda: Attribute(name="latency", unit="s"))
+    """The one that holds its latency."""
     ignore: Annotated[
         tuple[str, ...], BeforeValidator(split_names, json_schema_input_type=str | list[str])
     ] = ()
+    """Attributes to pass over. One that looks like a speed, such as `capacity` or `delay_ms`, is otherwise an
+    error on an edge that has no `bandwidth` or `latency`."""
 
     @model_validator(mode="after")
     def _known_units(self) -> Self:
