@@ -55,3 +55,10 @@ def test_each_class_name_has_one_meaning():
     )
     assert len(names) > 300
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_walk_through_names_code_that_exists():
+    text = (ROOT / "docs/background/walk-through.md").read_text(encoding="utf-8")
+    paths = set(re.findall(r"`([\w/]+(?:\.py|/))`", text)) - {"podsim/"}
+    assert len(paths) > 20
+    assert [path for path in paths if not any((ROOT / "podsim").rglob(path.rstrip("/")))] == []

@@ -21,8 +21,8 @@ from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
-from podsim.network.topologies.hubs.building import HubBuilder, rings_of
 from podsim.network.traffic.demand import Pieces, Traffic, connect, members_among
+from podsim.network.traffic.hubs.building import HubBuilder, rings_of
 from podsim.network.traffic.message_set import MessageSet
 from podsim.program import Exchange, Matrix
 from podsim.program.transfers import even_shares

@@ -75,7 +75,7 @@ class Stream(NamedTuple):
 
 
 class Hubs(NamedTuple):
-    """Messages that all leave as soon as their source starts. See `podsim.network.topologies.hubs`."""
+    """Messages that all leave as soon as their source starts. See `podsim.network.traffic.hubs`."""
 
     hubs: NDArray[Any]
     nodes: NDArray[Any]

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from podsim.arrays import Floats, Ints, runs_of
 from podsim.network.routing.routes import Messages, Routes
 from podsim.network.symmetry import Symmetry
-from podsim.network.topologies.hubs.building import HubBuilder, rings_of
 from podsim.network.topology import Topology
 from podsim.network.traffic.demand import Hubs, Traffic
+from podsim.network.traffic.hubs.building import HubBuilder, rings_of
 
 BATCH = 2**16  # Messages routed at a time.
 

@@ -8,7 +8,10 @@ from podsim.arrays import NONE, Ints
 from podsim.compiled import Row, Table, helper, hot, kernel, record
 from podsim.network.routing.routes import Messages, Routes
 from podsim.network.symmetry import Symmetry
-from podsim.network.topologies.hubs.cutting import (
+from podsim.network.topologies.torus import Torus
+from podsim.network.topology import Topology
+from podsim.network.traffic.demand import Hubs
+from podsim.network.traffic.hubs.cutting import (
     HubLinks,
     HubPieces,
     Numbering,
@@ -16,9 +19,6 @@ from podsim.network.topologies.hubs.cutting import (
     new_numbering,
     number,
 )
-from podsim.network.topologies.torus import Torus
-from podsim.network.topology import Topology
-from podsim.network.traffic.demand import Hubs
 from podsim.network.wiring import Loads
 
 NODE = record(parent="u4", link="u4")
