@@ -45,11 +45,17 @@ def _check_pod_size(chips: int, key: str) -> None:
 
 
 class Pods(Model):
-    """The pods that the slices are cut from, with no other jobs on them."""
+    """The pods that the slices are cut from, with no other jobs on them. A broken host or cable takes its
+    4x4x4 cube out of service. If the slices are not made of cubes, the pod is tiled with their shape, and it
+    takes out its tile. Each run starts with the usual share of parts under repair."""
 
     shape: Shape
+    """The shape of one pod, of up to 16,384 chips. A slice lies within one pod."""
     count: Count = 1
+    """The number of such pods."""
     optical_switches: StrictBool | None = None
+    """Whether any healthy cubes can form a slice, or only a box of neighbours. The default is true for a pod
+    of cubes."""
 
     def layout(self, topology: Torus) -> BlockLayout:
         _check_pod_size(prod(self.shape), "shape")
@@ -70,13 +76,23 @@ class Pods(Model):
 
 
 class JobSpec(Model):
-    """The work. A step's time is given, or is that of a pod scenario."""
+    """The work, and what it costs to save and to restart."""
 
     step_time: Period | None = None
+    """The time of one step. Give this or `step_scenario`."""
     step_scenario: Path | dict[str, Any] | None = None
+    """A scenario for `podsim run`, as a file, a bundled name or a mapping, which is simulated once to time
+    the step. Without a `topology` it takes the job's, faults included, and with one the slices must be the
+    same. A step that does not fit in HBM is refused."""
     checkpoint_interval: Annotated[Period | None, unless("auto")] = None
+    """The time of the steps between checkpoints, which is rounded to whole steps. The default, `auto`, is
+    Daly's interval for the failures in the simulated runs. If they hold none, the job saves only before
+    announced stops."""
     checkpoint_cost: Seconds
+    """How long the job pauses to save."""
     restart_time: Seconds
+    """The time from the slices being up to the first step, for loading and compiling. The first start pays it
+    too."""
 
     @model_validator(mode="after")
     def _one_step(self) -> Self:
@@ -89,16 +105,26 @@ class JobScenario(Model):
     """A job that runs for `duration` on slices that fail."""
 
     description: str = ""
+    """A line that says what the file shows."""
     topology: TopologySpec
+    """The slices. Multi-host slices run one job, which needs them all. Single-host slices each run their
+    own."""
     pod: Pods | None = None
-    """If absent, healthy capacity is always at hand."""
+    """The hardware that the slices are cut from. Without it, healthy capacity is always at hand."""
     platform: Platform = Field(default_factory=Platform)
+    """The name of a provisioning model, or a mapping or file of settings, which may have a `base`."""
     job: JobSpec
+    """The work that runs on the slices."""
     interruptions: Interruptions = Field(default_factory=Interruptions)
+    """The interruptions that come at random."""
     events: tuple[Event, ...] = ()
+    """The interruptions that come at set times, as in `{at: 2 h, event: host_failure, repair: 1 h}`."""
     duration: Period
+    """The simulated time of one run."""
     runs: Annotated[Count, Field(le=100_000)] = 100
+    """The number of runs that are averaged. More than 20 million interruptions in all are refused."""
     seed: Whole = 0
+    """The seed of the random interruptions."""
 
     def fleet(self, topology: Topology) -> Fleet:
         """The fleet of this scenario, whose `topology` is built already."""
@@ -137,13 +163,18 @@ class Study(Model):
     """The slice sizes and host availabilities to try on one pod."""
 
     pod: TopologySpec
+    """One healthy pod of whole 4x4x4 cubes, of up to 16,384 chips."""
     slice_chips: Annotated[tuple[Count, ...], Field(min_length=1, max_length=256), _SOME] | None = None
+    """The sizes of slice to try, in multiples of 64. The default is 64 and its doublings, and three quarters
+    of the pod."""
     host_availability: Annotated[tuple[Availability, ...], Field(min_length=1, max_length=64), _SOME] = (
         0.99,
         0.995,
         0.999,
     )
+    """The shares of the time that a host is up. The default is `[99%, 99.5%, 99.9%]`."""
     seed: Whole = 0
+    """The seed of the random states of the pod."""
 
     def grid(self, pod: Torus) -> tuple[int, ...]:
         """The cubes along each axis of `pod`, once the study is known to suit it."""
@@ -163,4 +194,6 @@ class Study(Model):
 
 class SchedulingScenario(Model):
     description: str = ""
+    """A line that says what the file shows."""
     scheduling: Study
+    """The pod, and what to try on it."""

@@ -12,20 +12,28 @@ Period = Annotated[Seconds, Field(gt=0)]
 
 
 class Recurring(Model):
-    """A Poisson process. `every` is the mean time between its events."""
+    """One kind of random interruption, which is a Poisson process."""
 
     every: Period
+    """The mean time between two of them."""
     repair: Seconds | None = None
+    """The fixed time that it lasts. Give it for maintenance, for failures on a `pod`, and for host failures
+    in All Capacity mode. Elsewhere it would have no effect, and is refused."""
 
 
 class Interruptions(Model):
-    """Random interruptions. Host failures are per host, ICI failures per cable, and the rest per slice."""
+    """The interruptions that come at random."""
 
     host_failure: Recurring | None = None
+    """A host breaks. The period is for each host."""
     ici_failure: Recurring | None = None
+    """A cable breaks, which stops its slice. The period is for each cable."""
     preemption: Recurring | None = None
+    """The platform takes back a spot slice. The period is for each slice."""
     maintenance: Recurring | None = None
+    """The slice stops with enough warning to save. The period is for each slice."""
     stop: Recurring | None = None
+    """One VM is stopped. The period is for each slice."""
 
     def listed(self) -> dict[Trigger, Recurring]:
         return {Trigger(name): source for name, source in self if source}
@@ -41,11 +49,17 @@ class Event(Model):
     """Something that happens at the same time in every run."""
 
     at: Seconds
+    """When it happens, from the start of the run."""
     event: Annotated[Trigger, BeforeValidator(_event)]
+    """`host_failure`, `ici_failure`, `preemption`, `maintenance`, `stop`, `resize` or `recreate`."""
     slice: Whole | None = None
+    """The slice that it strikes. The default is slice 0, or every slice for `resize` and `recreate`."""
     vm: Whole | None = None
+    """For a failure or a stop, the VM within the slice. The default is 0."""
     repair: Seconds | None = None
+    """How long it lasts, as for a random interruption."""
     size: Whole | None = None
+    """For `resize`, the VMs in each multi-host slice, or the number of single-host slices."""
 
     @model_validator(mode="after")
     def _check_keys_suit_event(self) -> Self:

@@ -31,20 +31,34 @@ class Platform(Extensible):
     """The instance group that holds the slices. The defaults are values that the platform accepts."""
 
     provisioning: Annotated[str, BeforeValidator(_provisioning)] = "on_demand"
-    # Google publishes neither of these two times, so the defaults are estimates.
+    """`on_demand`, `flex_start`, `reserved`, `spot` or `all_capacity`. Cloud's `standard` and
+    `reservation_bound` work too."""
     start_time: Seconds = 300.0
+    """The time to start the VMs once there is capacity. Google publishes none, so this is an estimate."""
     delete_time: Seconds = 60.0
+    """The time to delete the VMs. This too is an estimate."""
     recreate_after: Annotated[Seconds | None, unless("never")] = None
-    """How long a failed or expired slice waits for its owner to recreate it."""
+    """How long a failed or expired slice waits for you to recreate it. The default is `never`."""
     target_size: Whole | None = None
+    """The VMs at the start, counted as in `resize`. The default is all, and a multi-host slice takes only 0
+    or all."""
     max_run_duration: Seconds | None = None
+    """When `flex_start` VMs are deleted, from 10 minutes to the default of 7 days."""
     automatic_restart: StrictBool | None = None
+    """Whether a failed VM comes back by itself, or else stays TERMINATED. It is never on for `spot`, and
+    never off for `all_capacity` or other multi-host slices."""
     default_action_on_failure: Annotated[Literal["do_nothing", "repair"], Word] = "do_nothing"
+    """`repair` recreates a failed single-host slice at once. Multi-host slices need `do_nothing`."""
     termination_action: Annotated[Literal["delete", "stop"], Word] = "delete"
+    """This is only checked: reservations need `delete`, and refuse `stop`."""
     reservation_affinity: Annotated[Literal["specific", "any", "none"], Word] | None = None
+    """This is only checked: it must be `specific` for reservations, and otherwise `none`, never `any`."""
     placement_policy: str | None = None
+    """The platform refuses every placement policy for TPUs, and so does podsim."""
     target_size_policy: Annotated[Literal["bulk", "individual"], Word] | None = None
+    """This is only checked: multi-host slices need `bulk`, and refuse `individual`."""
     target_distribution_shape: Annotated[str, Word] = "any_single_zone"
+    """This is only checked: every other value is refused."""
 
     @classmethod
     def named(cls, name: Any) -> Any:

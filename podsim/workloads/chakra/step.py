@@ -27,14 +27,17 @@ GroupsSource = Annotated[Any, PlainValidator(_groups, json_schema_input_type=str
 
 
 class Chakra(BaseStep):
-    """One run of the files `trace`.0.et, `trace`.1.et, ... `groups` gives the ranks of process groups.
-
-    With `all_as_rank`, every rank runs the file of that one.
-    """
+    """Runs an MLCommons Chakra execution trace, with one file for each chip. It needs the extra `chakra`."""
 
     trace: Annotated[RelativePath, AfterValidator(files.without_rank)]
+    """The start of the files' names, such as `step` for `step.0.et`, or one rank's file, or a folder that
+    holds one trace. Files may be packed with gzip, and may then end in `.et.gz`."""
     groups: GroupsSource = None
+    """The ranks of each process group, as in `{1: [0, 1], 2: [2, 3]}`, or ASTRA-sim's JSON file of the same.
+    By default this is `step.json` beside the trace."""
     all_as_rank: Whole | None = None
+    """A rank whose file every rank runs, for a trace that was taken on only one. The other ranks form process
+    groups of the same pattern as its own. Such a trace cannot have sends."""
 
     def lower(self, context: Context, name: str) -> Program:
         from podsim.workloads.chakra.lower.section import lower_trace

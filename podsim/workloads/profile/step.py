@@ -18,11 +18,16 @@ from podsim.steps.context import Context
 
 
 class MeasuredSlice(Model):
-    """The healthy slice that a profile was taken on. What it leaves out follows from the scenario."""
+    """The healthy slice that a profile was taken on. A name such as `v5p-4x4x8-twisted` gives all the
+    keys."""
 
     chip: Chip | None = None
+    """By default this is the chip that the profile names, or else the scenario's preset. A `.trace.json.gz`
+    names no chip, so give one to replay such a file on another."""
     shape: Shape | None = None
+    """By default this is the scenario's shape or, if the chip cannot have that, its usual one."""
     twist: StrictBool = False
+    """Whether the slice was a twisted torus."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -71,11 +76,16 @@ def _shape_for(chip: Chip, here: Context) -> tuple[int, ...]:
 
 
 class Profile(BaseStep):
-    """One run of a `module` in an XProf profile. By default, it is the one that takes longest in all."""
+    """Replays one run of a module in an XProf profile, on a pod with as many devices. The mesh is taken to
+    have been placed as the scenario's `axes` say. This step needs the extra `profile`."""
 
     file: RelativePath
+    """A `.xplane.pb`, a `.trace.json.gz`, or the folder that holds them."""
     module: Name | None = None
+    """The module's name, such as `jit_train_step`. The default is the one that takes longest in all. Its run
+    of median length on the first device is replayed."""
     measured_on: MeasuredSlice = MeasuredSlice()
+    """The slice that the profile was taken on."""
 
     def lower(self, context: Context, name: str) -> Program:
         from podsim.workloads.profile.files import chip_named, read_profile

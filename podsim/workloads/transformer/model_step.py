@@ -46,10 +46,14 @@ Counts = Annotated[Any, PlainValidator(_counts, json_schema_input_type=str | lis
 
 
 class Routing(Model):
-    """How tokens are shared among experts: by Zipf's law with exponent `skew`, or as `counts` measured."""
+    """How tokens are shared among the experts. Give one of the two keys."""
 
     skew: Annotated[Number, Field(ge=0, le=100)] | None = None
+    """A Zipf exponent s. The k-th busiest expert gets a share proportional to k to the power -s, and the
+    scenario's `seed` decides which expert that is."""
     counts: Counts = None
+    """The tokens that each expert gets, in all expert layers or in each, as lists or as a file. Only the
+    proportions matter. Layers with different counts are each simulated, which takes longer."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -66,10 +70,19 @@ class ModelStep(BaseStep):
         description="Logical axes over this step's own chips, in place of the scenario's or the job's.",
     )
     model: ModelSpec
+    """A name such as `llama-3.1-70b`, a Hugging Face `config.json` or its folder, or a mapping of that file's
+    keys. A mapping may list only its changes to a `base`, which is a name or a file."""
     batch: Length
+    """The number of sequences over all chips. It is padded until it divides among the axes that split it, and
+    among any microbatches."""
     routing: Routing | None = None
+    """How tokens are shared among the experts. By default they are shared evenly."""
     collective_matmul: StrictBool = False
+    """Whether the `tensor` axis's collectives run beside the multiplies that they serve. It needs that
+    axis."""
     dtype: Dtype = "bf16"
+    """The format of the layers' multiplies by weights, such as `fp8` or `int8`. Attention and the output head
+    stay in bf16."""
 
     @property
     def queries(self) -> int:

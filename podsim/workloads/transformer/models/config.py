@@ -26,8 +26,12 @@ _OF_EXPERT_LAYERS = ("moe_intermediate_size", "n_shared_experts", "shared_expert
 
 
 class LayerChanges(Model):
+    """What one layer has in place of the rest of the model."""
+
     head_dim: Width | None = None
+    """The width of each of its heads."""
     num_key_value_heads: Width | None = None
+    """The number of its key and value heads."""
 
 
 class ModelConfig(Extensible):

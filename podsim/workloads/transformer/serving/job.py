@@ -23,11 +23,21 @@ class ServingSettings(ModelStep):
     """The keys that `prefill` and `decode` share."""
 
     weight_dtype: Dtype = "bf16"
+    """The format of the weights in HBM, such as `int8`, `fp8` or `int4`. Scales are not counted."""
     cache_dtype: Dtype = "bf16"
+    """The format of the KV cache in HBM."""
     cache_sharding: Annotated[Literal["auto", "heads", "batch"], Word] = "auto"
+    """The cache is split by heads first. Where devices outnumber its heads, they hold copies (`heads`) or
+    split the sequences (`batch`). In decode that split costs two all-to-alls a layer, so `auto` takes it only
+    if it saves more reading than their fixed cost."""
     dispatch: Annotated[Literal["auto", "all_to_all", "ring", "replicated"], Word] = "auto"
+    """How tokens reach the experts. `all_to_all` and `ring` are as in training, and split the batch along the
+    `expert` axis. With `replicated`, that axis splits the experts and otherwise adds to `tensor`, so the
+    all-reduces run over both. Given `axes`, `auto` replicates only if there are too few sequences to share
+    out."""
     server_time: Seconds | None = None
-    """In place of the chip's `serving.server`."""
+    """How long each step waits while a server schedules and samples. The report calls it `server`. The
+    default is the chip's `serving.server`, and 0 gives a plain decoding loop."""
 
     @property
     def length(self) -> int:

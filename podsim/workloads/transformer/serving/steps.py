@@ -48,6 +48,7 @@ class Prefill(ServingStep):
 
     kind = "prefill"
     prompt_length: Length
+    """The tokens in each prompt."""
 
     @property
     def length(self) -> int:
@@ -59,12 +60,14 @@ class Prefill(ServingStep):
 
 
 class Decode(ServingStep):
-    """One more token for each sequence, which has `context_length` in the KV cache."""
+    """Makes one more token for each sequence of a batch."""
 
     kind = "decode"
     context_length: Length
+    """The tokens that each sequence has in the KV cache. Attention reads all of them."""
     cache_efficiency: Fraction | None = None
-    """In place of the chip's `serving.cache`."""
+    """The share of HBM's rate at which attention reads the cache, which is low if the cache is in pages. The
+    default is the chip's `serving.cache`, and 1 gives a plain decoding loop."""
 
     @property
     def length(self) -> int:
