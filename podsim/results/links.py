@@ -94,6 +94,17 @@ class LinkUse:
         return self._bytes_of(range(len(self.history.records)))
 
     @cached_property
+    def bandwidth(self) -> Floats:
+        """The wiring's, raised where a replayed transfer was measured to be faster than podsim's links."""
+        saved = np.zeros(len(self.wiring))
+        for record, runs in zip(self.history.records, self.runs.tolist(), strict=True):
+            if record.time_scale < 1:
+                saved[record.links] += runs * record.link_bytes * (1 - record.time_scale)
+        if not saved.any():
+            return self.wiring.bandwidth
+        return np.asarray(self.wiring.bandwidth / (1 - saved / self.bytes.clip(1)))
+
+    @cached_property
     def shares(self) -> Floats:
         """Utilisation over the whole run."""
         return self.utilisation(self.bytes, self.time)
@@ -226,7 +237,7 @@ class LinkUse:
 
     def utilisation(self, carried: Floats | Ints, seconds: float | Floats) -> Floats:
         """The share of each link's capacity that `carried` bytes take over `seconds`."""
-        capacity = self.wiring.bandwidth * seconds
+        capacity = self.bandwidth * seconds
         share: Floats = np.divide(carried, capacity, out=np.zeros(np.shape(carried)), where=capacity > 0)
         return share
 

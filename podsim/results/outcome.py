@@ -137,7 +137,7 @@ class Outcome:
             "axis": wiring.axis,
             "direction": wiring.direction,
             "wrap": wiring.wraps,
-            "bandwidth": wiring.bandwidth,
+            "bandwidth": use.bandwidth,
             "bytes": use.bytes,
             "utilisation": use.shares,
             **self.history.usage.figures,

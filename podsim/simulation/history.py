@@ -96,6 +96,8 @@ class Record:
     """For each `Parallel` that it is in, outermost first: a number for that, and one for its branch."""
     is_rerouted: bool = False
     """Whether timed faults gave it other routes than the topology's."""
+    time_scale: float = 1.0
+    """That of a replayed transfer."""
 
     @property
     def links(self) -> Ints:

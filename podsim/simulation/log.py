@@ -154,6 +154,7 @@ class Log:
         """The fields of a record that all the transfers of one pattern share."""
         if (key := (pattern, transfer.time_scale)) not in self.shared:
             fields = self.shared[key] = {"loads": Lazy(pattern.loads(binding.symmetry))}
+            fields["time_scale"] = transfer.time_scale
             if isinstance(transfer, GroupTransfer):
                 limits = binding.patterns.limits
                 fields["best_possible"] = Lazy(lambda: limits.of(transfer) * transfer.time_scale)

@@ -234,6 +234,22 @@ def test_a_transfer_that_beat_its_prediction_is_no_faster_than_its_best_possible
     assert ops.best_possible_s["all_reduce"] < ops.time_s["all_reduce"] == us(4000, rel=2e-3)
 
 
+def test_a_link_that_was_measured_to_beat_podsims_rate_is_no_more_than_full(tmp_path):
+    result = replay(write_xplane(tmp_path, [Device().op(all_reduce(256 * MIB, FAR_PAIRS), 4000).end()]))
+    result.save(tmp_path / "saved")
+    for links in (result.links, podsim.load(tmp_path / "saved").links):
+        assert links.bytes.max() > V6E.ici.bandwidth * V6E.ici.efficiency * result.time
+        assert 0.7 < links.utilisation.max() <= 1
+
+
+@pytest.mark.parametrize("cable", [[0, 1], [1, 2]])
+def test_a_replay_round_a_dead_cable_is_limited_by_the_link_that_its_detours_crowd(cable, tmp_path):
+    path = write_xplane(tmp_path, [Device().op(all_reduce(5120 * MIB, FAR_PAIRS), 121_700).end()])
+    result = replay(path, {"base": "v6e-2x4", "faults": [{"link": cable}]})
+    assert result.links.utilisation.max() > 0.9
+    assert result.critical_path.limit.tolist() == ["link"]
+
+
 def test_a_trace_that_a_browser_renamed_is_read(tmp_path):
     path = write_trace(tmp_path, [Device().op(fusion("add", MIB), 50).end()])
     assert rows_of(path.rename(tmp_path / "run.trace.json (1).gz")).measured_s["add"] == us(50)

@@ -5,6 +5,8 @@ inherits that event's trail, and adds the time for which each resource then hold
 finishes, the trail of that event covers the whole chain of pieces that it waited for.
 """
 
+import numpy as np
+
 from podsim.arrays import NONE
 from podsim.clock import NEVER
 from podsim.compiled import Row, hot
@@ -60,13 +62,27 @@ def catch_up(tables: Tables, flow: Row) -> None:
     if ticks and flow.holder != NONE:
         add(tables, trail, flow.holder, ticks)
     elif ticks:
-        # At its limit, a message waits for its link while that sends, and for its chips while it is idle.
+        # At its limit, a message waits for its busiest link while that sends, and otherwise for its chips.
         # A kernel has no link, and waits for nothing but itself.
-        narrowest = tables.resources[flow.narrowest]
-        busy = (
-            1 - narrowest.recorded_spare / narrowest.capacity
-            if flow.narrowest < tables.state[0].links
-            else 0.0
-        )
-        add(tables, trail, flow.narrowest, ticks * busy)
+        link, busy = _busiest_link(tables, flow)
+        add(tables, trail, link, ticks * busy)
         trail.on_chips += ticks * (1 - busy)
+
+
+@hot
+def _busiest_link(tables: Tables, flow: Row) -> tuple[int, float]:
+    """The link of a flow that is most in use, and the share in use. A tie goes to its narrowest."""
+    links, busiest = tables.state[0].links, np.int64(flow.narrowest)
+    if busiest >= links:
+        return int(busiest), 0.0
+    most = _share_in_use(tables.resources[busiest])
+    for use in tables.uses[flow.first_use : flow.end_use]:
+        share = _share_in_use(tables.resources[use.resource]) if use.resource < links else 0.0
+        if share > most:
+            busiest, most = np.int64(use.resource), share
+    return int(busiest), most
+
+
+@hot
+def _share_in_use(link: Row) -> float:
+    return float(1 - link.recorded_spare / link.capacity) if link.capacity else 1.0

@@ -94,7 +94,7 @@ def link_data(result: Outcome) -> dict[str, Any]:
         "direction": pack(wiring.direction, "int32"),
         "signed": pack(result.link_use.signed, "uint8"),
         "wraps": pack(wiring.wraps, "uint8"),
-        "bandwidth": pack(wiring.bandwidth, "float64"),
+        "bandwidth": pack(result.link_use.bandwidth, "float64"),
         "stalled": pack(result.link_use.stalled, "float32"),
         "speed": pack(speed, "float32"),
         "bytes": pack(result.link_use.bytes, "float64"),

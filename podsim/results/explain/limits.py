@@ -164,13 +164,13 @@ class Limits:
 
     def _own_ticks(self, record: Record, link: int) -> float:
         """How long a link sends for one run of a transfer."""
-        return float(record.link_bytes[record.links == link].sum() / self.use.wiring.bandwidth[link] * TICKS)
+        return float(record.link_bytes[record.links == link].sum() / self.use.bandwidth[link] * TICKS)
 
     def _busy(self, record: Record, links: Ints, run: Run) -> Floats:
         """How long each link sent during a run. Without use over time, only the transfer's own is known."""
         if not len(self.history.usage.times):
             sizes = np.bincount(record.links, record.link_bytes, len(self.use.wiring))
-            return np.asarray(sizes[links] * TICKS / self.use.wiring.bandwidth[links])
+            return np.asarray(sizes[links] * TICKS / self.use.bandwidth[links])
         from podsim.results.curves import busy_between
 
         return busy_between(self.history, links, run.start, run.end)
