@@ -20,6 +20,11 @@ PROGRAMS = {
         {"broadcast": {"size": MB, "from": 5}},
         {"reduce": {"size": MB, "to": 3}},
     ],
+    "searched schedules": [
+        {"all_reduce": {"size": 8 * MB, "algorithm": "best"}},
+        {"all_gather": {"size": 8 * MB, "algorithm": "spanning_trees"}},
+        {"all_to_all": {"size": 8 * MB, "algorithm": "best"}},
+    ],
     "overlap": [{"repeat": {"times": 3, "program": [{"parallel": [LAYER, LAYER[::-1]]}]}}],
     "messages": [compute(0.25, chips=[1]), send(1, 6), {"permute": {"size": MB, "shift": 3}}, compute(2)],
     "some chips": [{"all_reduce": {"size": MB, "chips": [0, 1, 3]}}, compute(7, chips=[3, 4])],

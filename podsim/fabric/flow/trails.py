@@ -70,7 +70,7 @@ def catch_up(tables: FlowTables, flow: Row) -> None:
 
 
 @hot
-def _busiest_link(tables: Tables, flow: Row) -> tuple[int, float]:
+def _busiest_link(tables: FlowTables, flow: Row) -> tuple[int, float]:
     """The link of a flow that is most in use, and the share in use. A tie goes to its narrowest."""
     links, busiest = tables.state[0].links, np.int64(flow.narrowest)
     if busiest >= links:
