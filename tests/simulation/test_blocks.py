@@ -60,6 +60,10 @@ def test_random_programs(seed, monkeypatch):
     assert_same_without_blocks(scenario | {"jitter": {"compute": 0.2 * (seed % 2)}}, monkeypatch)
 
 
+def test_a_kernel_that_shares_hbm_is_timed_once(monkeypatch):
+    assert_same_without_blocks("overlap", monkeypatch, set={"program.1.repeat.times": 2})
+
+
 @pytest.mark.parametrize("axes", [{"fsdp": 8}, {"fsdp": 2, "tensor": 4}, {"pipeline": 2, "fsdp": 4}])
 def test_a_training_job_beside_another(axes, monkeypatch):
     model = {"base": "llama-3.1-8b", "num_hidden_layers": 4}
