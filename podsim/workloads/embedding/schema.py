@@ -30,20 +30,26 @@ def _whole_bytes(dtype: str) -> str:
 
 
 class IdSource(Model):
-    """`uniform`, `{zipf: exponent}`, a file, or the ids themselves: a list for each sample.
-
-    `hashed` scatters the hot rows of `zipf` through the table. `columns` maps a table to a column of the
-    file, by name or by position from 0. `modulo` folds ids into rows.
-    """
+    """`uniform`, `{zipf: exponent}`, a file, or the ids themselves: a list for each sample."""
 
     zipf: Annotated[Number, Field(ge=0, le=100)] | None = None
+    """The k-th hottest row is looked up in proportion to k to the power of minus this, from 0 to 100. Draws
+    follow the scenario's `seed`."""
     hashed: StrictBool | None = None
+    """Scatter the hot rows of `zipf` through the table, as hashing does. Otherwise rows are in order of heat,
+    from row 0 in the first table and from a random row in each other."""
     file: RelativePath | None = None
+    """An [array file or a click log](id-files.md)."""
     values: Any = None
+    """A list of ids for each sample, or a NumPy array."""
     header: StrictBool | None = None
+    """Whether a text file has a header. By default the tables' names show it, or else an error asks."""
     columns: Annotated[dict[Name, Whole | str], Field(min_length=1)] | None = None
+    """For each table, a column's name, or its place from 0. By default it is the table's name."""
     base: Literal[10, 16] | None = None
+    """10, which is the default, or 16 for hexadecimal text."""
     modulo: StrictBool | None = None
+    """Fold given ids of any size or sign into the table's rows. -1 is still refused as padding."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -81,8 +87,11 @@ class IdsPerSample(Model):
     """How many ids a sample has: a number, any from `min` to `max`, or a Poisson count with this `mean`."""
 
     min: Length | None = None
+    """The fewest. Every number from `min` to `max` is equally likely."""
     max: Length | None = None
+    """The most."""
     mean: Annotated[Number, Field(ge=0, le=10**6)] | None = None
+    """The mean of a Poisson count, which may be 0."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -109,43 +118,70 @@ class IdsPerSample(Model):
 
 
 class TableSpec(Model):
-    """A table, or `count` alike. `ids` and `sharding` default to the step's.
-
-    `chips` has a chip for each shard, and `shard_sizes` each shard's columns or, under `row_block`, its rows.
-    """
+    """A table, or `count` alike."""
 
     name: Name | None = None
+    """By default `table_0`, `table_1` and so on."""
     count: Annotated[Count, Field(le=MAX_TABLES)] = 1
+    """Makes so many tables alike, called `NAME_0`, `NAME_1` and so on."""
     rows: Annotated[Count, Field(le=MAX_ROWS)]
+    """How many rows it has, up to 10^12."""
     dim: Width
+    """How many numbers a row has."""
     dtype: Annotated[Dtype, AfterValidator(_whole_bytes)] = "fp32"
+    """The format of its weights, in which vectors and gradients also travel. It takes a byte or more."""
     ids_per_sample: IdsPerSample | None = None
+    """Generated ids have 1 by default. Given ids are checked against it."""
     ids: IdSource | None = None
+    """Overrides the step's `ids`, and has the same fields."""
     pooled: StrictBool = True
+    """Whether a sample's rows are summed into one vector."""
     pool_at: PoolAt | None = None
+    """Where that sum is made. The `owner` of a shard gets every id, and returns a vector for each sample. The
+    `sender` gets a vector back for each id that it sends. By default row shards pool at the sender, and the
+    others at the owner."""
     sharding: Sharding | None = None
+    """Overrides the step's `sharding`."""
     chips: Chips | None = None
+    """The chip of each shard, in order, which also sets the number of shards. A chip may come more than once.
+    By default row shards are on every chip, and whole tables and column shards go to the least busy chips
+    that have room, and among equals to those whose routes share the fewest links."""
     shard_sizes: Annotated[tuple[Whole, ...], Field(min_length=1), BeforeValidator(listed)] | None = None
+    """Each shard's columns under `column`, or rows under `row_block`. It needs `chips`. By default the shards
+    are even."""
 
 
 class CrossSpec(Model):
+    """Low-rank cross layers, as in DCN v2."""
+
     layers: Annotated[Count, Field(le=100)]
+    """How many there are."""
     rank: Width
+    """The inner width of each."""
 
 
 class DenseSpec(Model):
-    """The layers around the tables, each given by its outputs. `bottom` takes `features` dense inputs.
+    """The layers around the tables. Every chip runs them on its own samples, and all-reduces their gradients.
 
-    Its result and the embeddings are joined end to end, or with `interaction: dot` multiplied in pairs.
+    For any other model, put its steps beside the embedding step in `parallel`.
     """
 
     features: Width | None = None
+    """How many dense inputs a sample has."""
     bottom: Layers = ()
+    """The outputs of each layer that takes those inputs. They run beside the lookups."""
     interaction: Annotated[Literal["concat", "dot"], Word] = "concat"
+    """`concat` joins the result of `bottom` and the embeddings end to end. `dot` multiplies them in pairs, as
+    in the first DLRM."""
     cross: CrossSpec | None = None
+    """Layers between the interaction and `top`."""
     top: Annotated[Layers, Field(min_length=1)]
+    """The outputs of each of the last layers."""
     dtype: Dtype = "bf16"
+    """The format of the multiplies, and of the gradients that are all-reduced."""
     pipelined: StrictBool = False
+    """Run all the dense work beside all the embedding work, as in the steady state of a job that accepts
+    stale gradients."""
 
     @model_validator(mode="after")
     def _has_inputs(self) -> Self:
@@ -155,15 +191,29 @@ class DenseSpec(Model):
 
 
 class EmbeddingSpec(BaseStep):
-    """One step of lookups in sharded tables. `batch` counts samples over all chips, or lists each chip's."""
+    """One step of lookups in sharded tables. With no chip named, only the links take time."""
 
     batch: Count | tuple[Whole, ...] | None = None
+    """Samples over all chips, shared evenly in rank order, or a list with each chip's. By default, as many as
+    the given ids have."""
     tables: Annotated[tuple[TableSpec, ...], Field(min_length=1), BeforeValidator(listed)]
+    """Up to 10,000 tables."""
     ids: IdSource | None = None
+    """The ids of every table that has none of its own. By default they are uniform."""
     sharding: Sharding | None = None
+    """How tables are [cut into shards](../guides/embedding-plans.md), unless they say otherwise. The default
+    is `auto`."""
     dedup: StrictBool = True
+    """Whether repeated ids are merged before they are sent, and before rows are read."""
     padded: StrictBool = False
+    """Make every message of an exchange as long as its longest, as a program with static shapes must."""
     placement: Annotated[Literal["sparsecore", "tensorcore", "host"], Word] = "sparsecore"
+    """Where lookups run: on the `sparsecore` beside dense work, on the `tensorcore` in turns with it, or from
+    the memory of the `host`."""
     backward: StrictBool = True
+    """Whether gradients go back and the tables are updated."""
     optimizer: Annotated[Literal["sgd", "adagrad", "adam"], Word] | None = None
+    """`sgd`, which is the default, `adagrad` or `adam`. They keep 0, 4 and 8 bytes of state for each
+    weight."""
     dense: DenseSpec | None = None
+    """The ranking model's dense layers, if they are to run too."""
