@@ -6,7 +6,8 @@ PLAIN_PYTHON_TESTS := tests/fabric/test_sharing.py tests/fabric/test_links.py -k
 JAX_TESTS := tests/hlo tests/network/test_against_jax.py 'tests/test_docs.py::test_examples_run[jax.md]' \
 	'tests/test_notebooks.py::test_it_runs_and_draws_those_figures[07-jax]'
 
-.PHONY: run test test-oldest test-newest test-newest-jax lint docs reference notebooks benchmark
+.PHONY: run test test-oldest test-newest test-newest-jax lint docs reference images notebooks \
+	benchmark accuracy-tables benchmark-tables
 
 run: .venv/.base
 	$(BIN)/podsim run $(SCENARIO)
@@ -44,12 +45,23 @@ docs: .venv/.docs reference
 reference: .venv/.base
 	$(BIN)/python docs/generate.py
 
+images: .venv/.base
+	$(BIN)/python docs/images/draw.py
+
 # The server starts here, so that the notebooks' links reach docs/.
 notebooks: .venv/.notebooks
 	JAX_PLATFORMS=cpu $(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks
 
 benchmark: .venv/.base
-	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/peers.py --all
+
+# These write their tables into the docs. For one table, add TABLES=peers, say. `permutations` needs SimGrid.
+accuracy-tables: .venv/.base
+	$(BIN)/python benchmarks/tables.py $(or $(TABLES),accuracy best dense permutations)
+
+# Run it on a quiet machine.
+benchmark-tables: .venv/.base
+	$(BIN)/python benchmarks/tables.py $(or $(TABLES),peers commands pods packets)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

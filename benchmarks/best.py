@@ -1,7 +1,5 @@
 """The time of `algorithm: best` over the best possible time, for 4 GB on ideal links."""
 
-import time
-
 import networkx as nx
 from measure import print_header, print_row
 
@@ -27,17 +25,14 @@ NETWORKS = {
 
 
 def measure(topology, kind):
-    start = time.process_time()
     result = podsim.run({"topology": topology, "program": [{kind: {"size": "4 GB", "algorithm": "best"}}]})
-    return result.time / result.ops.best_possible_s.item(), time.process_time() - start
+    return result.time / result.ops.best_possible_s.item()
 
 
 def main():
-    measure("3x3-mesh", "all_reduce")
-    print_header("Network", *(f"`{kind}`" for kind in KINDS), "Most CPU time")
+    print_header("Network", *(f"`{kind}`" for kind in KINDS))
     for label, topology in NETWORKS.items():
-        ratios, seconds = zip(*(measure(topology, kind) for kind in KINDS), strict=True)
-        print_row(label, *(f"{ratio:.2f}" for ratio in ratios), f"{max(seconds):.1f} s")
+        print_row(label, *(f"{measure(topology, kind):.2f}" for kind in KINDS))
 
 
 if __name__ == "__main__":

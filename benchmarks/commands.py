@@ -4,7 +4,7 @@ import shlex
 import sys
 import tempfile
 
-from measure import command, print_header, print_row
+from measure import command, print_header, print_machine, print_row
 
 LLAMA = "run llama-70b-training --set topology={} --set 'axes={}' --set program.0.transformer.batch={}"
 COMMANDS = {
@@ -52,3 +52,4 @@ if __name__ == "__main__":
         for name, line in COMMANDS.items():
             if all(word in line for word in sys.argv[1:]):
                 show(name, line.replace("OUT", folder))
+    print_machine()

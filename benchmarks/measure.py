@@ -1,6 +1,8 @@
 """Timing calls and commands, for the other benchmarks."""
 
 import os
+import platform
+import re
 import resource
 import subprocess
 import sys
@@ -32,6 +34,18 @@ def command(*arguments, **environment):
 def peak_memory():
     """That of this process, as a cell of a table."""
     return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MiB"
+
+
+def print_machine():
+    """What the times of a table were taken on."""
+    from importlib.metadata import version  # Not at the top: this file also runs as a small go-between.
+
+    details = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
+    software = f"Python {platform.python_version()} and Numba {version('numba')}"
+    print(
+        f"\nMeasured on {model[1] if model else platform.machine()}, {os.cpu_count()} cores, with {software}."
+    )
 
 
 def print_row(*cells):

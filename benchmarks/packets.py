@@ -2,7 +2,7 @@
 
 from concurrent.futures import ProcessPoolExecutor
 
-from measure import best_of, peak_memory, print_header, print_row
+from measure import best_of, peak_memory, print_header, print_machine, print_row
 
 import podsim
 
@@ -48,3 +48,4 @@ if __name__ == "__main__":
             print_row(*fresh.submit(time_run, *case).result())
         for topology in CURVES:
             print_row(*fresh.submit(time_curve, topology).result())
+    print_machine()

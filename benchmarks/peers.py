@@ -1,6 +1,6 @@
-"""podsim beside plain SimPy and SimGrid, run here, and ASTRA-sim's engine, as recorded.
+"""podsim beside ASTRA-sim's engine, as recorded, and beside plain SimPy and SimGrid, run here.
 
-Run `python benchmarks/peers.py`. Add `--quick` to skip the peers.
+Run `python benchmarks/peers.py`. Add `--all` to run SimGrid and plain SimPy too, which takes minutes.
 """
 
 import json
@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measure import HERE, SYSTEM_PYTHON, best_of, command, print_header, print_row
+from measure import HERE, SYSTEM_PYTHON, best_of, command, print_header, print_machine, print_row
 from workloads import scenario
 
 import podsim
@@ -39,6 +39,16 @@ CASES = [
     ("variable_all_to_all", "10x10x10", 12.1),
     ("variable_all_to_all", "16x16x16", None),
 ]
+LABELS = {
+    "ring_all_reduce": "Ring all-reduce",
+    "uniform_all_to_all": "Uniform all-to-all",
+    "variable_all_to_all": "Uneven all-to-all",
+}
+HEADLINES = [
+    ("ring_all_reduce", "16x16x16"),
+    ("uniform_all_to_all", "8x8x8"),
+    *(("variable_all_to_all", shape) for shape in ("4x4x4", "8x8x8", "16x16x16")),
+]
 
 
 def peer(python, script, workload, shape):
@@ -62,28 +72,44 @@ def whole_command(data):
         return command("run", Path(folder, "run.yaml"))
 
 
-def main(quick):
+def others(workload, shape, simulated):
+    """Each other peer's CPU time and, in brackets, how its simulated time differs from podsim's."""
+    for python, script in ((SYSTEM_PYTHON, "on_simgrid.py"), (sys.executable, "on_simpy.py")):
+        found = "not run" if "mesh" in shape else peer(python, script, workload, shape)
+        yield found if isinstance(found, str) else f"{found[1]:.2g} s ({found[0] / simulated - 1:+.1%})"
+
+
+def brief(seconds):
+    return show_time(float(f"{seconds:.2g}"))
+
+
+def main(with_others):
     baseline = min(peer(sys.executable, "on_simpy.py", "uniform_all_to_all", "8x8")[1] for _ in range(5))
-    scale = baseline / REFERENCE
-    print(f"Plain SimPy on 8x8 takes {baseline:.3f} s, so ASTRA-sim's times are scaled by {scale:.2f}.")
+    scale, headlines = baseline / REFERENCE, []
     podsim.run(scenario("variable_all_to_all", (3,)))
 
-    print_header("Workload", "Shape", "podsim", "Command", "ASTRA-sim", "Ratio", "SimGrid", "Plain SimPy")
+    extra = ("SimGrid", "Plain SimPy") if with_others else ()
+    print_header("Workload", "Shape", "podsim", "Tuned ASTRA-sim", "Speed-up", "Whole command", *extra)
     for workload, shape, astra in CASES:
         sides, _, mesh = shape.partition("-")
         data = scenario(workload, tuple(map(int, sides.split("x"))), wrap=not mesh)
         wall, memory = whole_command(data)
         seconds, result = best_of(partial(podsim.run, data))
-        others = []
-        for python, script in ((SYSTEM_PYTHON, "on_simgrid.py"), (sys.executable, "on_simpy.py")):
-            found = peer(python, script, workload, shape) if astra and not (quick or mesh) else "not run"
-            others.append(
-                found if isinstance(found, str) else f"{found[1]:.2g} s ({found[0] / result.time - 1:+.1%})"
-            )
-        recorded = (show_time(astra * scale), f"{astra * scale / seconds:.1f}x") if astra else ("", "")
-        print_row(workload, shape, show_time(seconds), f"{wall:.1f} s, {memory:.0f} MiB", *recorded, *others)
-    print("\nIn brackets: how the peer's simulated time differs from podsim's.")
+        ratio = f"{float(f'{astra * scale / seconds:.2g}'):g}x" if astra else ""
+        cells = [LABELS[workload], shape, brief(seconds), brief(astra * scale) if astra else "not run", ratio]
+        more = others(workload, shape, result.time) if with_others else ()
+        print_row(*cells, f"{wall:.1f} s, {memory:.0f} MiB", *more)
+        if (workload, shape) in HEADLINES:
+            headlines.append(cells)
+    print_machine()
+    print(
+        f"Plain SimPy takes {baseline:.3f} s here, so ASTRA-sim's recorded times are scaled by {scale:.2f}."
+    )
+
+    print_header("Workload", "Torus", "podsim", "Tuned ASTRA-sim", "Speed-up")
+    for cells in headlines:
+        print_row(*cells)
 
 
 if __name__ == "__main__":
-    main("--quick" in sys.argv)
+    main("--all" in sys.argv)

@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from measure import best_of, peak_memory, print_header, print_row
+from measure import best_of, peak_memory, print_header, print_machine, print_row
 
 import podsim
 from podsim.network.routing.balanced import solved
@@ -92,3 +92,4 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
         for name, figures in zip(names, fresh.map(measure, names), strict=True):
             print_row(name, *figures)
+    print_machine()
