@@ -12,16 +12,15 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 import podsim
-from podsim.chip import PRESETS
+from podsim.chip import PRESETS, preset
 from podsim.chip.spec import Chip
 from podsim.cli import app
-from podsim.collectives.algorithms import ALGORITHMS
 from podsim.fabric import LINK_MODELS
 from podsim.fleet.scenario import JobScenario, SchedulingScenario
+from podsim.inputs.descriptions import field_descriptions
 from podsim.inputs.document import Document
 from podsim.inputs.files import bundled
 from podsim.inputs.schema import Model
-from podsim.network import ROUTERS
 from podsim.network.families import FAMILIES
 from podsim.scenario.generators import ChipHandle
 from podsim.steps import STEPS, BaseStep
@@ -35,8 +34,8 @@ FIELDS: dict[str, tuple[str, str, Models]] = {
     "steps": (
         "Steps",
         "A scenario's `program` is a list of steps. Each is a mapping with one key, which is its kind, as in "
-        "`all_reduce: {size: 1 GiB}`. `parallel` is the one kind without fields: it takes a list of branches, "
-        "each a step or a list of steps, and ends on a chip when all its branches have.",
+        "`all_reduce: {size: 1 GiB}`. `parallel` is the one kind without fields: it takes a list of "
+        "branches, each a step or a list of steps, and ends on a chip when all its branches have.",
         {"Every step": BaseStep, **STEPS},
     ),
     "scenario": (
@@ -51,7 +50,8 @@ FIELDS: dict[str, tuple[str, str, Models]] = {
     ),
     "chip": (
         "Chip files",
-        "A chip is a [preset](presets.md#chips), a file or a mapping, which may list only its changes to a `base`.",
+        "A chip is a [preset](presets.md#chips), a file or a mapping, "
+        "which may list only its changes to a `base`.",
         {"Chip": Chip},
     ),
     "goodput": (
@@ -62,6 +62,8 @@ FIELDS: dict[str, tuple[str, str, Models]] = {
 }
 # Its fields are those of Hugging Face's config.json, which documents them.
 FOREIGN = {ModelConfig}
+FORMATS = ["bf16", "int8", "fp8", "fp4"]
+MEMORIES = ["VMEM, MiB", "HBM, GiB", "HBM, GB/s", "Usable GiB x devices"]
 PACKAGES = ["chip", "collectives", "network", "steps", "fabric", "players"]
 
 
@@ -83,7 +85,9 @@ def bullet(text: str) -> str:
 def prose(thing: Any) -> str:
     """A docstring as Markdown. Its examples become code blocks."""
     paragraphs = inspect.cleandoc(thing.__doc__ or "").split("\n\n")
-    return "\n\n".join(f"```pycon\n{each}\n```" if each.startswith(">>>") else wrap(each) for each in paragraphs)
+    return "\n\n".join(
+        f"```pycon\n{each}\n```" if each.startswith(">>>") else wrap(each) for each in paragraphs
+    )
 
 
 def summary(thing: Any) -> str:
@@ -136,8 +140,9 @@ def documented_models() -> list[type[Model]]:
     return list(sections())
 
 
-def field_entry(name: str, field: FieldInfo, page: str, places: Mapping[type[Model], Any]) -> str:
-    words = [field.description or ""]
+def field_entry(model: type[Model], name: str, page: str, places: Mapping[type[Model], Any]) -> str:
+    field = model.model_fields[name]
+    words = [field_descriptions(model).get(name, field.description or "")]
     literals = [each for each in types_in(field.annotation) if get_origin(each) is Literal]
     choices = [f"`{word}`" for each in literals for word in get_args(each) if isinstance(word, str)]
     if any(choice not in words[0] for choice in choices):
@@ -167,15 +172,16 @@ def fields_page(page: str) -> Iterator[str]:
         if model is not BaseStep:
             yield prose(model)
         shared = BaseStep.model_fields if BaseStep in model.__mro__[1:] else {}
-        own = {name: field for name, field in model.model_fields.items() if name not in shared}
-        yield "\n".join(field_entry(name, field, page, places) for name, field in own.items())
+        own = [name for name in model.model_fields if name not in shared]
+        yield "\n".join(field_entry(model, name, page, places) for name in own)
 
 
 def commands_page() -> Iterator[str]:
     yield "# Commands"
     yield wrap(
-        "`podsim COMMAND --help` prints the same text. Bad input exits with status 2 and a message that gives "
-        "the place, the value and the remedy. Ctrl-C exits with 130. Long runs show a progress bar on a terminal."
+        "`podsim COMMAND --help` prints the same text. Bad input exits with status 2 and a message that "
+        "gives the place, the value and the remedy. Ctrl-C exits with 130. Long runs show a progress bar "
+        "on a terminal."
     )
     for name in (name for name in app if not name.startswith("-")):
         command = app[name]
@@ -203,10 +209,24 @@ def presets_page() -> Iterator[str]:
     yield "## Topologies"
     yield "\n".join(bullet(f"`{name}`: {podsim.make_topology(name)}") for name in bundled("topologies"))
     yield "## Chips"
-    yield ", ".join(PRESETS)
-    for title, registry in {"Algorithms": ALGORITHMS, "Routers": ROUTERS}.items():
-        yield f"## {title}"
-        yield "\n".join(bullet(f"`{name}`: {summary(entry)}") for name, entry in registry.items())
+    yield wrap(
+        "Each is a file in `podsim/chip/presets/` that gives the source of every figure, or marks it as an "
+        "estimate. These are peak figures for a whole chip. Rates are in TFLOP/s, or TOP/s for int8."
+    )
+    yield table(["Chip", "Arrays x side", *FORMATS, *MEMORIES], map(chip_row, map(preset, PRESETS)))
+
+
+def chip_row(chip: Chip) -> list[str]:
+    mxu, hbm = chip.mxu, chip.hbm
+    peak = 2 * mxu.count * mxu.side**2 * mxu.frequency / 1e12
+    rates = [f"{peak * mxu.speed(name):,.0f}" if mxu.speed(name) else "" for name in FORMATS]
+    memories = [
+        f"{chip.cores} x {chip.vmem / 2**20:g}",
+        f"{hbm.size / 2**30:g}",
+        f"{hbm.bandwidth / 1e9:,.0f}",
+    ]
+    usable = f"{hbm.capacity / chip.devices / 2**30:.2f} x {chip.devices}"
+    return [chip.name, f"{mxu.count} x {mxu.side}", *rates, *memories, usable]
 
 
 def signature(function: Any) -> str:
@@ -216,8 +236,9 @@ def signature(function: Any) -> str:
 
 def members(cls: type) -> str:
     entries = []
-    for name, member in vars(cls).items():
-        if not name.startswith("_") and inspect.getdoc(member) and not isinstance(member, str | int):
+    own = [base for base in reversed(cls.__mro__) if base.__module__.startswith("podsim")]
+    for name, member in {name: each for base in own for name, each in vars(base).items()}.items():
+        if not name.startswith("_") and member.__doc__ and not isinstance(member, str | int):
             call = signature(member) if inspect.isfunction(member) else ""
             entries.append(bullet(f"**`{name}{call}`**: {member.__doc__}"))
     return "\n".join(entries)
@@ -227,8 +248,8 @@ def python_page() -> Iterator[str]:
     yield "# Python API"
     yield wrap(
         "These names, and those that the manual's pages show, are kept from release to release. All else may "
-        "change. Times are in seconds, sizes in bytes, and bandwidths in bytes a second. In a notebook, a call "
-        "that lasts over a second shows a progress bar, unless you pass your own `on_progress`."
+        "change. Times are in seconds, sizes in bytes, and bandwidths in bytes a second. In a notebook, "
+        "a call that lasts over a second shows a progress bar, unless you pass your own `on_progress`."
     )
     for name in sorted(podsim.__all__, key=lambda name: (name != "run", name[0].isupper())):
         thing = getattr(podsim, name)
@@ -256,7 +277,8 @@ def pages() -> dict[Path, str]:
     parts = {page: fields_page(page) for page in FIELDS}
     parts |= {"commands": commands_page(), "presets": presets_page(), "python": python_page()}
     return {
-        FOLDER / f"{page}.md": "\n\n".join([NOTICE, *filter(None, blocks)]) + "\n" for page, blocks in parts.items()
+        FOLDER / f"{page}.md": "\n\n".join([NOTICE, *filter(None, blocks)]) + "\n"
+        for page, blocks in parts.items()
     }
 
 

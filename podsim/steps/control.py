@@ -105,11 +105,13 @@ def _in_company(branches: list[Program]) -> list[Program]:
     ]
 
 
-class Repeat(BaseStep):
+class RepeatStep(BaseStep):
     """Runs `program` `times` times. With a `name`, it is also reported as a whole."""
 
     times: Whole
+    """How many rounds."""
     program: Steps
+    """The steps of one round."""
 
     def lower(self, context: Context, name: str) -> Program:
         with at("program"):

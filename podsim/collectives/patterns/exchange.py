@@ -8,8 +8,9 @@ import numpy as np
 
 from podsim.arrays import Ints, runs_of
 from podsim.collectives.patterns.limits import (
+    FEWER_CHIPS,
+    HUB_COPIES,
     MAX_MESSAGES,
-    MAX_ROUTE_HOPS,
     check_hops,
     check_memory,
     check_messages,
@@ -20,8 +21,8 @@ from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
-from podsim.network.topologies.hubs.building import HubBuilder, rings_of
 from podsim.network.traffic.demand import Pieces, Traffic, connect, members_among
+from podsim.network.traffic.hubs.building import HubBuilder, rings_of
 from podsim.network.traffic.message_set import MessageSet
 from podsim.program import Exchange, Matrix
 from podsim.program.transfers import even_shares
@@ -35,7 +36,7 @@ MOST_INSTANTS, MOST_ON_A_LINK = 512, 4
 BUNCH = 8
 
 
-class AllToAll:
+class ExchangePattern:
     """See `Pattern` and `Dense` for the methods."""
 
     algorithm = "direct"
@@ -75,7 +76,6 @@ class AllToAll:
         if not (count := self._count(symmetry)):
             return None
         check_messages(count)
-        check_hops(count * self._mean_hops, MAX_ROUTE_HOPS)
         check_traffic(count, count, count, count * self._mean_hops)
         chips = members_among(symmetry, self.members.ravel())
         sources, targets, sizes = map(np.concatenate, zip(*self._batches(self.timed, symmetry), strict=True))
@@ -106,7 +106,7 @@ class AllToAll:
         builder = HubBuilder(symmetry, chips)
         for batch in self._batches(self.timed, symmetry):
             builder.add(crossing.stretched(batch) if crossing else batch)
-            check_memory(builder.memory)
+            check_memory(HUB_COPIES * builder.memory, FEWER_CHIPS)
         traffic = Traffic.without_pieces(chips, hubs=builder.finish())
         if not crossing:  # Otherwise the builder's sizes are not the true ones.
             self._loads[symmetry.copies, True] = symmetry.unfolded(builder.loads())
