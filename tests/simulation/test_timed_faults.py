@@ -80,6 +80,14 @@ def test_a_message_with_no_route_is_an_error(model):
     assert run(line(cable(1500)), MESSAGE, compute(1000), link_model=model).time == us(2001, 0.001)
 
 
+def test_a_dense_all_to_all_after_a_cable_has_died_takes_as_long_as_if_it_always_was():
+    exchange = {"all_to_all": {"matrix": np.random.default_rng(0).integers(MB, 3 * MB, (30, 30))}}
+    timed, always = (
+        run(pod("5x6", faults=[fault]), compute(1000), exchange) for fault in (cable(500), {"link": [0, 1]})
+    )
+    assert timed.history.tolerance and timed.time == pytest.approx(always.time, rel=1e-3)
+
+
 def test_a_dense_all_to_all_waits_for_its_only_route():
     exchange = {"all_to_all": {"matrix": np.random.default_rng(0).integers(MB, 3 * MB, (30, 30))}}
     with pytest.raises(InputError, match=r"cable 14-15 is dead.*in the all_to_all"):

@@ -74,9 +74,11 @@ class ChangingLinks(LinkDriver):
         traffic, demand, state = running.routed.traffic, running.routed.demand, self._state
         course = self.courses.get(running.entry)
         planned = course.planned if course else self.binding
-        # A link that has recovered before the routes know it is faster than was planned.
-        faster = np.max(state.bandwidth / planned.symmetry.bandwidth.clip(1)) if traffic.hubs else 1
-        least_time = int(demand.least_time / max(1, faster)) if demand else 0
+        # A link that has recovered before the routes know it is faster than was planned. One that was
+        # planned as dead carries nothing.
+        usual = planned.symmetry.bandwidth
+        faster = np.max(state.bandwidth / usual.clip(1), where=usual > 0, initial=1) if traffic.hubs else 1
+        least_time = int(demand.least_time / faster) if demand else 0
         running.number = self.fabric.open(self._fit(running, planned), least_time)
         if traffic.hubs or (course and planned is not state.binding):
             self._follow(running)

@@ -66,7 +66,7 @@ class DenseRun:
 
     def go_on_with(self, hubs: Hubs) -> None:
         """Between two steps, replace all that it has yet to send. The first of `hubs` must be its own."""
-        old = self.exchange
+        old, self.has_floor = self.exchange, False
         self.exchange = DenseExchange.of(hubs, len(self.members), old.hbm, old.weight)
         self.members["unsent"] = self.exchange.members["unsent"]
         self.exchange = self.exchange._replace(members=self.members)
