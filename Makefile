@@ -3,7 +3,7 @@ BIN := .venv/bin
 SCENARIO ?= v4-pod-all-reduce
 # These also run with no compiler, where every index is checked.
 PLAIN_PYTHON_TESTS := tests/fabric/test_sharing.py tests/fabric/test_links.py -k 'not (8x8 or window or thousands or outgrows)'
-JAX_TESTS := tests/hlo tests/network/test_against_jax.py 'tests/test_docs.py::test_examples_run[jax.md]' \
+JAX_TESTS := tests/hlo tests/network/test_against_jax.py 'tests/test_docs.py::test_examples_run[guides/jax.md]' \
 	'tests/test_notebooks.py::test_it_runs_and_draws_those_figures[07-jax]'
 
 .PHONY: run test test-oldest test-newest test-newest-jax lint docs reference images notebooks \

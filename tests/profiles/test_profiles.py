@@ -109,6 +109,11 @@ def test_a_wait_for_a_late_device_is_not_the_transfers_own_time(write, tmp_path)
     assert replay(path, "v6e-2x2").time == us(440, rel=1e-3) and 400e-6 < faster.time < 425e-6
 
 
+def test_a_lone_device_waits_for_none(tmp_path):
+    device = Device().op(fusion("add", MIB), 1600).op(all_reduce(128 * MIB), 2400)
+    assert rows_of(write_trace(tmp_path, [device.end()])).wait_s.tolist() == [0, 0]
+
+
 def test_each_hosts_file_gives_the_ids_of_its_devices(tmp_path):
     text = all_reduce(MIB, "{{0,2},{1,3}}")
     for host, ids, times in [("a", [0, 1], [30, 50]), ("b", [2, 3], [80, 50])]:

@@ -157,6 +157,12 @@ def test_level_links_do_not_hide_a_busier_one():
     assert said[-1].startswith("The busiest link, 0 -> 8 (+x)")
 
 
+def test_it_says_only_once_that_links_are_level():
+    steps = [compute(200), ring("all_gather", 8 * MB, over="y")]
+    said = run(pod("8x8"), {"parallel": [ring("all_gather", 16 * MB, over="x"), steps]}).explanation
+    assert sum(sentence.startswith("No one link") for sentence in said) == 1
+
+
 def test_many_faults_are_counted():
     faults = [{"link": [rank, rank + 1], "speed": 0.5} for rank in range(7)]
     assert (

@@ -290,6 +290,11 @@ def test_layouts_within_a_hundredth_share_a_rank(cli):
     assert "\n1= " in cli(*arguments).out
 
 
+def test_a_serving_plan_counts_the_server_among_its_losses():
+    table = podsim.plan("llama-3.1-8b", "v6e", 1, context_length=128, batch=1, server_time="1 s").table
+    assert f"it loses {1 / table.time_s[0]:.1%} to the server" in table.reason[0]
+
+
 def test_routing_counts_steer_a_plan_away_from_experts(cli, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(EXPERTS))
     (tmp_path / "counts.csv").write_text("500,480,10,10\n")

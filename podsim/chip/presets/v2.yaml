@@ -21,7 +21,7 @@ vector: 1.4 TOP/s      # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 16 MiB           # jax
 launch: 1.56 us        # common
 ramp: 6.5 us           # common
-grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/jax.md
+grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/background/workloads.md
 hbm:
   size: 16 GiB         # micro
   usable: 0.935        # xla: 7.48 of each device's 8 GiB

@@ -21,7 +21,7 @@ vector: 3.8 TOP/s      # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 16 MiB           # jax
 launch: 1.56 us        # common
 ramp: 6.5 us           # common
-grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/jax.md
+grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/background/workloads.md
 hbm:
   size: 32 GiB         # isca23
   usable: 0.9675       # xla: 15.48 of each device's 16 GiB

@@ -22,7 +22,7 @@ vector: 4.3 TOP/s       # estimate: 2 cores x 8x128 lanes x 2 ALUs x 1.05 GHz
 vmem: 16 MiB            # jax
 launch: 1.56 us         # common
 ramp: 6.5 us            # common
-grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
+grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/background/workloads.md
 hbm:
   size: 32 GiB          # isca23
   usable: 0.9609375     # xla: 30.75 of 32 GiB

@@ -20,7 +20,7 @@ vector: 6.1 TOP/s      # estimate: 8x128 lanes x 4 ALUs x 1.5 GHz
 vmem: 128 MiB          # jax
 launch: 1.56 us        # common
 ramp: 6.5 us           # common
-grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/jax.md
+grid_step: 0.5 us      # splash kernels on v5p and v6e: see docs/background/workloads.md
 hbm:
   size: 16 GiB         # cloud
   usable: 0.984375     # xla: 15.75 of 16 GiB

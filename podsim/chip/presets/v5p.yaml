@@ -19,7 +19,7 @@ vector: 14 TOP/s        # estimate: 2 cores x 8x128 lanes x 4 ALUs x 1.75 GHz
 vmem: 64 MiB            # jax
 launch: 1.56 us         # common
 ramp: 6.5 us            # common
-grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
+grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/background/workloads.md
 hbm:
   size: 96 GiB          # cloud
   usable: 0.9895833333  # cloud: 95 of 96 GiB

@@ -22,7 +22,7 @@ vector: 29 TOP/s        # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 128 MiB           # jax
 launch: 1.56 us         # common
 ramp: 6.5 us            # common
-grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
+grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/background/workloads.md
 hbm:
   size: 32 GiB          # cloud
   usable: 0.9765625     # xla: 31.25 of 32 GiB

@@ -24,7 +24,7 @@ vector: 72 TOP/s        # estimate: 1/32 of the bf16 peak, as on v5e and v5p
 vmem: 64 MiB            # jax
 launch: 1.56 us         # common
 ramp: 6.5 us            # common
-grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/jax.md
+grid_step: 0.5 us       # splash kernels on v5p and v6e: see docs/background/workloads.md
 hbm:
   size: 192 GiB         # cloud
   usable: 0.9869791667  # xla: 94.75 of each device's 96 GiB

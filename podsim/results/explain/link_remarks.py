@@ -28,7 +28,8 @@ class LinkRemarks:
         elif self.use.shares[link] > 0.999 * self.use.shares.max():
             yield from self._link(link, "The busiest link")
         elif not self._are_level(link)[self.use.busiest] and self._are_level(link).sum() >= MANY_LEVEL:
-            yield f"No one link holds it up: {self._level_words(link)}."
+            if self._are_level(self.use.busiest).sum() < MANY_LEVEL:  # Or the next sentence says as much.
+                yield f"No one link holds it up: {self._level_words(link)}."
             yield from self._link(self.use.busiest, "The busiest link")
         else:
             yield from self._link(link, "The link that holds it up most")

@@ -37,6 +37,7 @@ class PlanChoice:
         losses = {f"waiting on {axis}": time for axis, time in totals["exposed_by_axis_s"].items()} | {
             "recomputing": spent("recompute"),
             "the optimiser": spent("optimiser"),
+            "the server": sum(row["time_s"] for row in operations if row["kind"] == "server"),
             "filling the pipeline": result.time * step.get("pipeline_idle_share", 0),
         }
         figures = {key: step[key] for key in _STEP_FIGURES}
@@ -83,7 +84,8 @@ class PlanChoice:
             rank = "fastest" if self is best else "fastest for its batch"
             return f"{rank}; it loses " + (", ".join(notable) or f"under {NOTABLE:.0%} to any overhead")
         if self.ties_with(best):
-            return f"a tie with the fastest; it is {self.time / best.time - 1:.1%} slower"
+            slower = round(self.time / best.time - 1, 3)
+            return "a tie with the fastest" + (f"; it is {slower:.1%} slower" if slower else "")
         extra = {what: time - best.losses.get(what, 0) for what, time in self.losses.items()}
         extra["less efficient kernels, or offloading"] = self.time - best.time - sum(extra.values())
         cause = max(extra, key=extra.__getitem__)

@@ -151,7 +151,7 @@ class Timelines:
                         seen = [each for each in flights if not each.is_hidden]
                         shortest = min((each.end - each.start for each in seen), default=0.0)
                         for flight in seen:
-                            flight.start = flight.end - shortest
+                            flight.start += flight.end - flight.start - shortest  # Exactly 0 for the last.
 
 
 def _within(events: list[TimedEvent], span: TimedEvent) -> list[TimedEvent]:
