@@ -18,5 +18,5 @@ html_copy_source = False
 def setup(app):
     from pygments.lexers.special import TextLexer
 
-    for language in ("csv", "tsv", "hlo"):
+    for language in ("csv", "tsv", "hlo", "output"):
         app.add_lexer(language, TextLexer)

@@ -2,6 +2,7 @@
 
 A `python` block is executed. In a `sh` block, each `podsim` command must succeed. A block with a file name
 (`# name.yaml` on its first line, or `title="name.csv"`) is saved under it, and run if it is a scenario.
+An `output` block must match what the block before it printed, with `...` for lines that are left out.
 """
 
 import re
@@ -34,12 +35,19 @@ def run_command(cli, words):
     assert outcome.code == 0, (words, outcome.err)
     if target:
         Path(target).write_text(outcome.out)
+    return outcome.out
+
+
+def assert_shows(shown, printed):
+    """Spaces and line breaks do not count, so that a page can wrap a long sentence."""
+    parts = (re.escape(" ".join(part.split())) for part in re.split(r"^\.\.\.$", shown, flags=re.M))
+    assert re.fullmatch(".*".join(parts), " ".join(printed.split())), f"it now prints:\n{printed}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_examples_run(page, cli, tmp_path, monkeypatch, algorithms):
+def test_examples_run(page, cli, capsys, tmp_path, monkeypatch, algorithms):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "example"}
+    names, printed = {"__name__": "example"}, ""
     for language, title, block in BLOCK.findall(page.read_text(encoding="utf-8")):
         named = re.match(r"# (\S+\.yaml)\n", block) if language == "yaml" else None
         if name := title or (named and named[1]):
@@ -52,9 +60,11 @@ def test_examples_run(page, cli, tmp_path, monkeypatch, algorithms):
             if "jax" in block:
                 pytest.importorskip("jax")
             exec(block, names)
+            printed = capsys.readouterr().out
         elif language == "sh":
-            for words in commands(block):
-                run_command(cli, words)
+            printed = "".join(run_command(cli, words) for words in commands(block))
+        elif language == "output":
+            assert_shows(block, printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -1,9 +1,15 @@
-"""Draw the README's figure: `python docs/images/draw.py`."""
+"""Draw the pictures of the README and the tutorial: `make images`."""
 
+import contextlib
+import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import podsim
 from podsim.plots import style
+
+HERE = Path(__file__).resolve().parent
 
 lookups = {
     "name": "lookup",
@@ -37,4 +43,15 @@ result.plot_timeline(chips, chips=result.sample_chips(3))
 result.plot_link_traffic(whose)
 for ax in (when, chips, whose):
     ax.spines[["top", "right"]].set_visible(False)
-figure.savefig(Path(__file__).with_name("link-map.png"), dpi=140, bbox_inches="tight")
+figure.savefig(HERE / "link-map.png", dpi=140, bbox_inches="tight")
+
+# The tutorial's own examples save its pictures.
+tutorial, names = (HERE.parent / "tutorial.md").read_text(encoding="utf-8"), {}
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", tutorial, re.M | re.S):
+        if language == "yaml":
+            Path(block.split()[1]).write_text(block, encoding="utf-8")
+        elif language == "python":
+            exec(block, names)
+    for picture in Path().glob("*.png"):
+        shutil.copy(picture, HERE)
