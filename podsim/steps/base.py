@@ -107,8 +107,8 @@ STEPS = Registry[type[BaseStep]](
     reserved=["parallel"],
     lazy={
         "compute": "podsim.steps.compute:Compute",
-        "matmul": "podsim.steps.compute:Matmul",
-        "elementwise": "podsim.steps.compute:Elementwise",
+        "matmul": "podsim.steps.compute:MatmulStep",
+        "elementwise": "podsim.steps.compute:ElementwiseStep",
         "hbm_copy": "podsim.steps.compute:HbmCopy",
         "chain": "podsim.steps.compute:Chain",
         "send": "podsim.steps.transfers:Send",
@@ -127,7 +127,7 @@ STEPS = Registry[type[BaseStep]](
         "hlo": "podsim.workloads.hlo.step:Hlo",
         "profile": "podsim.workloads.profile.step:Profile",
         "chakra": "podsim.workloads.chakra.step:Chakra",
-        "repeat": "podsim.steps.control:Repeat",
+        "repeat": "podsim.steps.control:RepeatStep",
     },
 )
 

@@ -70,3 +70,11 @@ def test_a_training_job_beside_another(axes, monkeypatch):
     ]
     scenario = {"topology": "v5p-2x2x4", "jitter": {"compute": 0.05}, "jobs": jobs}
     assert_same_without_blocks(scenario, monkeypatch)
+
+
+def test_work_that_shares_hbm_takes_its_time_once():
+    """The links ask little of HBM here, so the copy is hardly slowed."""
+    copy, reduce = {"hbm_copy": {"size": "1 GB"}}, {"all_reduce": {"size": "1 MB"}}
+    alone = podsim.run({"topology": "v5e-4x4", "program": [copy]})
+    both = podsim.run({"topology": "v5e-4x4", "program": [{"parallel": [copy, reduce]}]}, shortcuts=False)
+    assert both.time == pytest.approx(alone.time, rel=0.01)

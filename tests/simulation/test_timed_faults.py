@@ -92,6 +92,24 @@ def test_a_dense_all_to_all_waits_for_its_only_route():
 
 
 @pytest.mark.parametrize(
+    ("fault", "reroute_time"),
+    [
+        ({"at": "0.2 ms"}, "0.1 ms"),  # Many messages wait at the dead cable.
+        ({"until": "5 ms"}, 0),  # It is planned round the dead cable.
+        ({"until": "1 us", "speed": 0.01}, "5 ms"),  # It is planned round a cable that has recovered.
+    ],
+)
+def test_a_dense_all_to_all_goes_round_a_faulty_cable(fault, reroute_time):
+    topology = {"shape": "16x16", "faults": [{"link": [0, 1]} | fault], "reroute_time": reroute_time}
+    exchange = {"all_to_all": {"size": "64 MB", "chips": list(range(0, 256, 2))}}
+    scenario = {"topology": topology, "program": [{"compute": {"time": "0.1 ms"}}, exchange]}
+    result = podsim.run(scenario)
+    assert result.history.tolerance
+    # Each link along x carries twice a chip's bytes, and the faulty cable lies along y, with room to spare.
+    assert result.time == pytest.approx(0.1e-3 + 2 * 64e6 / 100e9, rel=0.04)
+
+
+@pytest.mark.parametrize(
     ("fault", "time"),
     [
         ({"speed": 0.5, "at": "1 ms"}, 3000),

@@ -95,8 +95,9 @@ class BlockRuns:
                 by_op[index] = entry.ticks[grid.ranks] if entry.ticks.ndim else entry.ticks
             if routed := grid.routed[index]:
                 members = grid.members[index]
-                if isinstance(entry.op, Transfer):
-                    by_op[index, members] = launch_of(entry.op, self.links.binding.topology)
+                # Work that shares HBM takes all its time in the link model.
+                op, topology = entry.op, self.links.binding.topology
+                by_op[index, members] = launch_of(op, topology) if isinstance(op, Transfer) else 0
                 in_fabric.append(running := Running(entry, routed, 0, {}))
                 self.tasks.attach(first + (index + 1) * grid.width + members, self.links.number(running))
         self.tasks.reset(first, delays)

@@ -8,6 +8,7 @@ import numpy as np
 
 from podsim.arrays import Floats
 from podsim.clock import NEVER
+from podsim.cost.bounds import Demand
 from podsim.cost.survey import bytes_on_links
 from podsim.fabric.seam import Changing
 from podsim.inputs.errors import InputError
@@ -74,9 +75,7 @@ class ChangingLinks(LinkDriver):
         traffic, demand, state = running.routed.traffic, running.routed.demand, self._state
         course = self.courses.get(running.entry)
         planned = course.planned if course else self.binding
-        # A link that has recovered before the routes know it is faster than was planned.
-        faster = np.max(state.bandwidth / planned.symmetry.bandwidth.clip(1)) if traffic.hubs else 1
-        least_time = int(demand.least_time / max(1, faster)) if demand else 0
+        least_time = _least_time(demand, planned.symmetry.bandwidth, state.bandwidth) if demand else 0
         running.number = self.fabric.open(self._fit(running, planned), least_time)
         if traffic.hubs or (course and planned is not state.binding):
             self._follow(running)
@@ -154,3 +153,11 @@ class ChangingLinks(LinkDriver):
         elif np.array_equal(bandwidth[routes.links], planned.symmetry.bandwidth[routes.links]):
             return traffic
         return refitted(traffic, planned.symmetry, routes, bandwidth)
+
+
+def _least_time(demand: Demand, planned: Floats, bandwidth: Floats) -> int:
+    """A link that has recovered before the routes know it has more bandwidth than was `planned`."""
+    shares = planned[demand.links] / bandwidth[demand.links]
+    if shares.min(initial=1) >= 1:
+        return demand.least_time
+    return int(max(demand.least_time * shares.min(), (demand.link_time * shares).max()))

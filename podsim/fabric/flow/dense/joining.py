@@ -7,7 +7,7 @@ from podsim.clock import TICKS
 from podsim.compiled import Row, Table, hot, kernel
 from podsim.fabric import calendar
 from podsim.fabric.flow import background, sharing
-from podsim.fabric.flow.dense.levels import USABLE, Levels, held_bytes, is_holding
+from podsim.fabric.flow.dense.levels import USABLE, Levels, held_bytes, is_dead, is_holding
 from podsim.fabric.flow.dense.sweeps import TimeStep, add
 from podsim.fabric.flow.tables import STEP_TIMER, FlowTables
 
@@ -109,7 +109,7 @@ def end_step(tables: FlowTables, table: Table, served: Floats, latencies: Ints, 
         if resource.has_background:
             background.count_flow_bytes(tables, index)
             level = table[index]
-            own = level.debt + served[index] / USABLE
+            own = 0.0 if is_dead(level) else level.debt + served[index] / USABLE
             _charge(level, own + tables.backgrounds[index].flow_bytes, start, now, tolerance)
             sent = now - start + level.debt / level.capacity if level.debt else own / level.capacity
             if index < tables.state[0].links:

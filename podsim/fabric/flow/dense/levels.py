@@ -11,6 +11,7 @@ from podsim.fabric.flow.dense.sweeps import TALLY, Singles, TimeStep
 USABLE = 1 - 2e-5  # Of a capacity, so that the rounding of 32-bit floats never beats a lower bound.
 REPAYMENT = 20  # Debts are paid over at least this many slacks, so that a short step is not starved.
 TRICKLE = 1e-6  # Of a capacity. Messages that are starved get this, as a level of 0 could not grow again.
+DEAD = 1e-12  # The speed that stands for 0, as levels are found by dividing.
 LEVEL = record(
     capacity="f8",  # Bytes a tick, as are the next two.
     nominal="f8",  # Its capacity with no timed fault.
@@ -87,7 +88,7 @@ def adjust(levels: Levels, step: TimeStep) -> float:
     worst = 0.0
     for index, resource in enumerate(levels.table):
         exchanges, flows = levels.exchanges[index], levels.flows[index]
-        if not exchanges.served:
+        if not exchanges.served or is_dead(resource):
             levels.level[index] = resource.capacity
             continue
         room = _room(levels, index) * step.ticks
@@ -99,6 +100,12 @@ def adjust(levels: Levels, step: TimeStep) -> float:
         unused = min(room - served, held * (quota / levels.quotas[index] - 1))
         worst = max(worst, max(served - room, unused) / (resource.capacity * step.ticks))
     return worst
+
+
+@hot
+def is_dead(resource: Row) -> bool:
+    """Its messages' bytes are too few for the tallies' floats, so it has no level to find, and no debt."""
+    return bool(resource.capacity <= DEAD * resource.nominal)
 
 
 @hot
@@ -142,7 +149,7 @@ def look_ahead(levels: Levels, step: TimeStep) -> None:
     for index, resource in enumerate(levels.table):
         exchanges, flows = levels.exchanges[index], levels.flows[index]
         levels.level[index] = resource.capacity
-        if exchanges.unfinished:
+        if exchanges.unfinished and not is_dead(resource):
             room = _room(levels, index) * step.ticks
             unfinished, most = exchanges.unfinished + flows.unfinished, max(exchanges.most, flows.most)
             held = held_bytes(exchanges.quartic + flows.quartic, most, step)

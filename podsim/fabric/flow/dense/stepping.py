@@ -21,7 +21,6 @@ from podsim.fabric.stages.tables import RowCounts
 from podsim.network.traffic.demand import Hubs, Traffic
 from podsim.service import MOST_PRIORITY
 
-DEAD = 1e-12  # The speed that stands for 0, as levels are found by dividing.
 TOO_LONG = 1.3  # A step that was this many times as long as it should have been is planned again.
 
 
@@ -93,7 +92,7 @@ class DenseStepper:
     def set_speeds(self, speeds: Floats) -> None:
         """A debt keeps the time that it takes to pay."""
         own = self.table[: len(speeds)]
-        capacities = own["nominal"] * np.maximum(speeds, DEAD)
+        capacities = own["nominal"] * np.maximum(speeds, levels.DEAD)
         changed = np.flatnonzero(capacities != own["capacity"])
         own["debt"][changed] *= np.minimum(1, capacities[changed] / own["capacity"][changed])
         own["capacity"] = capacities
