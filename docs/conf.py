@@ -1,5 +1,9 @@
 """Sphinx's settings. The source folder is the repository, so that docs/ and notebooks/ can link."""
 
+import re
+
+from pygments.lexers.special import TextLexer
+
 project = "podsim"
 extensions = ["myst_nb"]
 root_doc = "docs/index"
@@ -15,8 +19,16 @@ html_show_copyright = False
 html_copy_source = False
 
 
-def setup(app):
-    from pygments.lexers.special import TextLexer
+def add_toctree(app, name, source):
+    """The sidebar follows the links of each index page, so those pages can stay plain Markdown."""
+    if name.endswith(("/index", "/gallery")):
+        targets = re.findall(r"\]\(([\w./-]+)\.(?:md|ipynb)\)", source[0])
+        is_section = name.count("/") > 1
+        children = dict.fromkeys(each for each in targets if not (is_section and "/" in each))
+        source[0] += "\n".join(["", "```{toctree}", ":hidden:", "", *children, "```"])
 
+
+def setup(app):
+    app.connect("source-read", add_toctree)
     for language in ("csv", "tsv", "hlo", "output"):
         app.add_lexer(language, TextLexer)

@@ -207,7 +207,7 @@ class Dragonfly(Family):
 
 @register_network("boardfly")
 class Boardfly(Family):
-    """The network of TPU 8i. docs/networks.md says which of its wiring is published, and which is assumed."""
+    """The network of TPU 8i. docs/reference/topologies.md says which of its wiring is only assumed."""
 
     groups: Annotated[Count, Field(le=36)] = 36
     """How many fully connected groups there are."""

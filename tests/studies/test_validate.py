@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -14,16 +15,16 @@ def operations():
 
 
 def assert_is_stated(found):
-    """In reports and in docs/accuracy.md, to within what may move between two fits."""
-    page = (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text(encoding="utf-8")
+    """In reports and in the docs, to within what may move between two fits."""
+    page = (Path(__file__).parents[2] / "docs/background/accuracy.md").read_text(encoding="utf-8")
     for row in found.by_work():
         stated = errors()[row["work"]]
         assert (stated["chips"], stated["origins"]) == (row["chips"], row["origins"])
         assert stated["median"] == pytest.approx(row["median_left_out_error"], abs=0.01)
         assert stated["worst"] == pytest.approx(row["worst_left_out_error"], abs=0.03)
-        median, worst = f"{stated['median']:.0%}", f"{stated['worst']:.0%}"
-        headline = f"| {row['rows']} | {row['origins']} | **{median}** | **{worst}** |"
-        assert (headline if row["origins"] > 1 else f"From the priors alone, {median} and {worst}") in page
+        cells = rf"\| {row['rows']} \| {row['origins']} \| (\d+)% \| (\d+)% \|"
+        median, worst = (int(cell) / 100 for cell in re.search(cells, page).groups())
+        assert (median, worst) == pytest.approx((stated["median"], stated["worst"]), abs=0.01), row["work"]
 
 
 def test_operations_against_real_tpus(operations):

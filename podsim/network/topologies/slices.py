@@ -11,7 +11,7 @@ CUBE = 4  # Optical switches join cubes of 4x4x4 chips, and give a slice of whol
 
 
 def default_wrap(chip: Chip | None, shape: Sequence[int]) -> tuple[bool, ...]:
-    """Which axes wrap in a real slice. Sources are listed in docs/topologies.md."""
+    """Which axes wrap in a real slice. Sources are listed in docs/reference/topologies.md."""
     ici = chip.ici if chip else None
     if ici is None or ici.wrap == "always":
         return (True,) * len(shape)

@@ -1,7 +1,7 @@
 """How long a step may be, and how near its levels must come. All of it shrinks with the one `tolerance`.
 
-The factors are the loosest that hold the errors in docs/simulation.md, which are tested against the exact
-solver. An exchange's "time" here is its lower bound.
+The factors are the loosest that hold the errors in docs/background/links.md, which are tested against the
+exact solver. An exchange's "time" here is its lower bound.
 """
 
 import math
