@@ -41,7 +41,7 @@ from podsim.simulation.history import Arrays, Copied, History, HoldTable, JobRun
 if TYPE_CHECKING:
     from podsim.results.outcome import Outcome
 
-FORMAT, VERSION = "podsim result", 3
+FORMAT, VERSION = "podsim result", 4
 MAX_BYTES = 8 * 2**30
 _INDEX = "result.json"
 _MOST_INLINE = 16
@@ -229,7 +229,7 @@ def _topology(pod: dict[str, Any]) -> Topology:
         "chip": pod["chip"] and Chip.parse(pod["chip"]),
         "cable_speeds": {(a, b): speed for a, b, speed in pod["cable_speeds"]},
         "chip_speeds": dict(pod["chip_speeds"]),
-        "timed_faults": tuple(_timed_fault(*fault) for fault in pod.get("timed_faults", ())),
+        "timed_faults": tuple(_timed_fault(*fault) for fault in pod["timed_faults"]),
     }
     built |= {key: tuple(pod[key]) for key in ("shape", "wrap", "switches", "edge_kinds") if key in pod}
     if "edges" in pod:
@@ -250,7 +250,7 @@ def _history(history: dict[str, Any]) -> History:
         "usage": Usage(**history["usage"]),
         "copied": [[Copied(*stretch) for stretch in own] for own in history["copied"]],
         "holds": history["holds"] and _holds(*history["holds"]),
-        "jobs": [JobRun(*job) for job in history.get("jobs", ())],
+        "jobs": [JobRun(*job) for job in history["jobs"]],
     }
     return History(**(history | built))
 

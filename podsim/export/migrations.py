@@ -12,6 +12,9 @@ def migrated(index: dict[str, Any]) -> dict[str, Any]:
         _from_version_1(index["history"])
     if index["version"] <= 2:
         _from_version_2(index["history"])
+    if index["version"] <= 3:  # It had no timed faults, jobs or jitter.
+        index["topology"] = {"timed_faults": [], "reroute_time": 0.0} | index["topology"]
+        index["history"] = {"jobs": [], "time_without_jitter": None} | index["history"]
     return index
 
 

@@ -96,10 +96,8 @@ def plot_timeline(
         times = np.clip(np.array([fault.start, fault.rerouted, fault.end]) / TICKS, *span)
         _draw_fault(ax, on_axis(times), lane - above, style.label(fault.label))
 
-    middles, labels = (
-        np.bincount(places, tops + 0.45) / np.bincount(places),
-        [f"chip {rank}" for rank in ranks],
-    )
+    middles = np.bincount(places, tops + 0.45) / np.bincount(places)
+    labels = [_chip_label(result, rank) for rank in ranks]
     ax.set_yticks([*middles, *[-above / 2 - 0.35] * bool(faults)], labels + ["faults"] * bool(faults))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -109,6 +107,11 @@ def plot_timeline(
     keys += [_LANES[_REROUTING]] * any(each.rerouted > max(each.start, span[0] * TICKS) for each in faults)
     style.legend(ax, [Patch(color=key.colour, label=key.label) for key in keys], "beside or below")
     return figure
+
+
+def _chip_label(result: Outcome, rank: int) -> str:
+    job = result.job_of(rank)
+    return f"chip {rank} ({style.label(job)})" if job else f"chip {rank}"
 
 
 def _rows(result: Outcome, ranks: Sequence[int], span: tuple[float, float]) -> tuple[list[_Row], bool]:

@@ -25,25 +25,26 @@ PARTS = ("link", "chip", "host", "switch", "random_links", "random_chips", "rand
 class Fault(Model):
     """One cable, chip, host or optical switch, or several drawn at random. With no `speed` it is dead."""
 
-    link: tuple[ChipRef | str, ChipRef | str] | None = Field(
-        None, description="A cable, by its two ends. The fault affects both directions."
-    )
-    chip: ChipRef | None = Field(None, description="A chip. Its work slows down, and its links do not.")
-    host: Whole | None = Field(
-        None,
-        description="A host, by its number. Its PCIe links, its network port and its own work slow down.",
-    )
-    switch: Whole | None = Field(None, description="An optical switch, with all the cables through it.")
-    random_links: Count | None = Field(None, description="So many cables, drawn with the scenario's seed.")
-    random_chips: Count | None = Field(None, description="So many chips, drawn likewise.")
-    random_switches: Count | None = Field(None, description="So many optical switches, drawn likewise.")
-    speed: Annotated[Number, Field(ge=0, le=1)] = Field(
-        0.0, description="The share of its speed that is left. A chip or a host can have 0 only with `until`."
-    )
-    at: Seconds = Field(0.0, description="When the fault starts. The default is the start of the run.")
-    until: Seconds | None = Field(
-        None, description="When it ends. By default it lasts to the end of the run."
-    )
+    link: tuple[ChipRef | str, ChipRef | str] | None = None
+    """A cable, by its two ends. The fault affects both directions."""
+    chip: ChipRef | None = None
+    """A chip. Its work slows down, and its links do not."""
+    host: Whole | None = None
+    """A host, by its number. Its PCIe links, its network port and its own work slow down."""
+    switch: Whole | None = None
+    """An optical switch, with all the cables through it."""
+    random_links: Count | None = None
+    """This many cables, drawn with the scenario's `seed`."""
+    random_chips: Count | None = None
+    """This many chips, drawn with the scenario's `seed`."""
+    random_switches: Count | None = None
+    """This many optical switches, drawn with the scenario's `seed`."""
+    speed: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    """The share of its speed that is left, where 0 is dead. A dead chip or host needs `until`."""
+    at: Seconds = 0.0
+    """When the fault starts, counted from the start of the run."""
+    until: Seconds | None = None
+    """When the part recovers, counted from the start of the run. By default it never does."""
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:

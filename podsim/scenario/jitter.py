@@ -10,7 +10,7 @@ from podsim.inputs.schema import Model, Number
 class JitterSpec(Model):
     """Random changes in the length of work. The scenario's `seed` fixes them."""
 
-    compute: Annotated[Number, Field(ge=0, le=2)] = Field(
-        description="Each run of each piece of work, on each chip, is scaled by a lognormal of mean 1. "
-        "This is the standard deviation of its logarithm, so 0.05 gives a spread of about 5%."
-    )
+    compute: Annotated[Number, Field(ge=0, le=2)]
+    """Each run of each piece of work, on each chip, is scaled by a lognormal of mean 1. This is the standard
+    deviation of its logarithm, so 0.05 gives a spread of about 5%.
+    """

@@ -21,11 +21,16 @@ from podsim.steps.control import Steps, lower
 class Job(Model):
     """A program on chips of its own. In it, "all chips" means those, and ranks are still the pod's."""
 
-    name: Name = Field(description="What results call the job. No two jobs may share a name.")
-    chips: Chips | None = Field(None, description="Its chips, which no other job may have. By default, all.")
-    axes: AxesSpec = Field(default_factory=dict, description="Logical axes over the job's own chips.")
-    start: Seconds = Field(0.0, description="The time at which its chips begin the program.")
-    program: Steps = Field(description="The steps that its chips run.")
+    name: Name
+    """What results call the job. No two jobs may share a name."""
+    chips: Chips | None = None
+    """Its chips, which no other job may have. By default, all the pod's."""
+    axes: AxesSpec = Field(default_factory=dict)
+    """Logical axes over the job's own chips."""
+    start: Seconds = 0.0
+    """The time at which its chips begin the program."""
+    program: Steps
+    """The steps that its chips run."""
 
     def lower(self, context: Context) -> Section:
         """`context` is limited to its chips."""

@@ -59,7 +59,8 @@ class Scenario(Model):
     """All the chips, filling the logical axes row by row, in place of the default placement."""
     seed: Whole = 0
     """For all that is random, such as faults and ids."""
-    jitter: JitterSpec | None = Field(None, description="Random variation in how long work takes.")
+    jitter: JitterSpec | None = None
+    """Random variation in how long work takes."""
     link_model: LinkModelSpec = Field(default="flow", validate_default=True)
     """`flow` or `packet`, alone or as the key of a mapping of its settings."""
     program: ProgramSpec | None = None
@@ -67,9 +68,8 @@ class Scenario(Model):
     programs: tuple[OwnProgram, ...] = ()
     """Other programs for some chips. Chips meet in the steps that they write alike. If one never comes, the
     run fails and names it."""
-    jobs: tuple[Job, ...] = Field(
-        (), description="In place of `program`: programs that each have some chips."
-    )
+    jobs: tuple[Job, ...] = ()
+    """In place of `program` and `axes`: programs that each have some chips, and share the links."""
 
     @model_validator(mode="after")
     def _has_program(self) -> Self:

@@ -137,9 +137,8 @@ class TopologySpec(Extensible):
     """The data-centre network between slices."""
     faults: tuple[Fault, ...] = ()
     """Parts that are dead or slow. Dead cables that cut a slice apart for the whole run are an error."""
-    reroute_time: Seconds = Field(
-        0.0, description="How long it takes for routes to follow a cable that fails, slows down or recovers."
-    )
+    reroute_time: Seconds = 0.0
+    """How long it takes for routes to follow a cable that fails, slows down or recovers."""
 
     @classmethod
     def named(cls, name: Any) -> Any:

@@ -43,6 +43,7 @@ class Expense:
         limits.check_memory(self.fixed_bytes + self.growing_bytes, REMEDY, at_least=False)
         self.is_announced, self.began = False, time.process_time()
         self._checked_bytes = 0.0
+        self._may_copy = not all_rounds and any(visit.runs > 1 for visit in visits)
         self._announce(self.seconds, "this run will take roughly {}")
 
     def watch(self, share: float | None, times: int, holds: int) -> None:
@@ -52,7 +53,8 @@ class Expense:
             self._checked_bytes = kept
             limits.check_memory(self.fixed_bytes + kept, REMEDY)
         if share and not self.is_announced and (spent := time.process_time() - self.began) > FIRST_LOOK:
-            self._announce(spent / share, "at the rate so far, this run will take {}")
+            proviso = ", unless its loops begin to repeat exactly" * self._may_copy
+            self._announce(spent / share, "at the rate so far, this run will take {}" + proviso)
 
     def _announce(self, seconds: float, words: str) -> None:
         if seconds > LONG_RUN:

@@ -63,16 +63,14 @@ class BaseStep(Model):
     chips: Chips | None = None
     """Limits the step to these chips: ranks, runs such as `4-7`, or lists of coordinates. So `[1, 2]` is two
     chips, and `[[1, 2]]` is one."""
-    priority: Annotated[Integer, Field(ge=-MOST_PRIORITY, le=MOST_PRIORITY)] | None = Field(
-        None,
-        description="Links serve the step's messages before any of a lower priority. "
-        "The default is that of the enclosing step, or 0.",
-    )
-    weight: Annotated[Number, Field(ge=1 / MOST_WEIGHT, le=MOST_WEIGHT)] | None = Field(
-        None,
-        description="Each of the step's messages gets this many shares of a link, among messages of the same "
-        "priority. The default is that of the enclosing step, or 1.",
-    )
+    priority: Annotated[Integer, Field(ge=-MOST_PRIORITY, le=MOST_PRIORITY)] | None = None
+    """Links serve the step's messages before any of a lower priority. The default is that of the enclosing
+    step, or 0.
+    """
+    weight: Annotated[Number, Field(ge=1 / MOST_WEIGHT, le=MOST_WEIGHT)] | None = None
+    """Each of the step's messages gets this many shares of a link, among messages of the same priority. The
+    default is that of the enclosing step, or 1.
+    """
 
     def lower(self, context: Context, name: str) -> Program:
         """The operations of this step. `context.chips` holds its chips, and `name` is its name or kind."""

@@ -165,6 +165,20 @@ def test_version_3_still_opens():
     assert loaded.critical_path.limit.tolist()[-1] == "link" and loaded.summary()["tolerance"] == 0
 
 
+def test_version_4_still_opens():
+    """Never regenerate this file. On a line of 4, two jobs send 100 MB over the middle cable.
+
+    That is dead from 0.5 ms until 1.5 ms. The outer job has priority. The inner then computes, with jitter.
+    """
+    loaded = podsim.load(VERSION_1.with_name("version-4.zip"))
+    assert loaded.ops.query("kind == 'send'")["end_s"].tolist() == pytest.approx([2.003e-3, 3.001e-3])
+    assert loaded.jobs["slowdown"][0] == 1
+    assert loaded.jobs["end_s"][1] - loaded.jobs["alone_s"][1] == pytest.approx(1e-3)
+    assert loaded.faults[["part", "start_s", "end_s"]].values.tolist() == [["cable 1-2", 0.5e-3, 1.5e-3]]
+    assert loaded.summary()["time_without_jitter_s"] == pytest.approx(4.001e-3)
+    assert "fault" in loaded.critical_path["limit"].tolist()
+
+
 def edited(tmp_path, change):
     with zipfile.ZipFile(VERSION_1) as old, zipfile.ZipFile(tmp_path / "edited.zip", "w") as new:
         members = {name: old.read(name) for name in old.namelist()}
@@ -182,8 +196,8 @@ def test_loading_does_not_validate_steps(tmp_path):
 
 
 def test_a_later_version_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
-        podsim.load(edited(tmp_path, lambda index, _: index.update(version=4)))
+    with pytest.raises(InputError, match=r"format version 5.*upgrade"):
+        podsim.load(edited(tmp_path, lambda index, _: index.update(version=5)))
 
 
 def test_a_pickle_is_refused(tmp_path):
