@@ -142,7 +142,7 @@ def documented_models() -> list[type[Model]]:
 
 def field_entry(model: type[Model], name: str, page: str, places: Mapping[type[Model], Any]) -> str:
     field = model.model_fields[name]
-    words = [field_descriptions(model).get(name, field.description or "")]
+    words = [field_descriptions(model).get(name, "")]
     literals = [each for each in types_in(field.annotation) if get_origin(each) is Literal]
     choices = [f"`{word}`" for each in literals for word in get_args(each) if isinstance(word, str)]
     if any(choice not in words[0] for choice in choices):
