@@ -27,11 +27,9 @@ COMMANDS = {
     "`run`, decoding DeepSeek-V3": "run deepseek-v3-decode",
     "`run`, DLRM v2 on 128 chips": "run dlrm-v2",
     "The same with ten times the batch": "run dlrm-v2 --set program.0.embedding.batch=655360",
-    "The same batch as at first, on 4,096 chips": "run dlrm-v2 --set topology=v4-pod",
     "`sweep`, 12 all-reduces on 4,096 chips": "sweep v4-pod-all-reduce size=1MB,10MB,100MB,1GB "
     "program.0.all_reduce.algorithm=auto,ring,bidirectional --out OUT/sweep",
     "`goodput`, 100 years of 4,096 chips": "goodput v4-pod-year",
-    "The same, 1,000 years": "goodput v4-pod-year --set runs=1000",
     "`goodput`, scheduling": "goodput v4-scheduling",
     "`validate --quick`": "validate --quick",
     "`validate`": "validate",

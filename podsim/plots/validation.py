@@ -40,7 +40,7 @@ def plot_validation(rows: Rows, ax: Axes | None = None) -> Figure:
     times.set(ylabel=label, xlim=ends, ylim=ends)
     times.yaxis.set_major_formatter(EngFormatter("s"))
     style.title(times, "")
-    style.legend(times, _legend(rows, colours), "inside")
+    style.legend(times, _legend(rows, colours), "inside", labelspacing=0.2)
     if errors:
         _scatter(errors, rows, "left_out_error" if left_out else "error", colours)
         errors.axhspan(-BAND, BAND, color=style.ink(style.FAINTEST), zorder=0)
