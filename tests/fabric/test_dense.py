@@ -114,6 +114,14 @@ def test_past_the_exact_solvers_reach_the_answers_converge():
     assert coarse > 2 * usual > 4 * fine and (ends[1] / finest - 1).abs().max() < 0.05
 
 
+def test_among_many_chips_that_join_one_by_one_longer_waits_keep_within_the_tolerance():
+    table = {"rows": 10**7, "dim": 128, "ids_per_sample": 64, "ids": {"zipf": 1.05}, "sharding": "row"}
+    scenario = {"topology": "v6e-16x16", "program": {"embedding": {"batch": 8192, "tables": table}}}
+    usual, fine = (with_tolerance(scenario, each) for each in (0.04, 0.01))
+    assert usual.time == pytest.approx(fine.time, rel=0.01)
+    assert usual.chips.end_s.to_numpy() == pytest.approx(fine.chips.end_s.to_numpy(), rel=0.04)
+
+
 @pytest.mark.parametrize("topology", ["24", "4x6-mesh"])
 def test_no_time_jumps_where_the_method_changes(topology):
     """One more message of one byte makes the exchange dense."""

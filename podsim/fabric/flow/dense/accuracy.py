@@ -15,6 +15,16 @@ LEVEL_ERROR, SLACK = 0.03, 0.025
 YOUNG_STEP, YOUNG_ERROR = 6.0, 0.3
 # When traffic arrives it slows the messages under way, which magnifies any error in what they have left.
 IN_COMPANY = 0.4
+FEW_MEMBERS = 72  # The most for which the factors are checked against the exact solver.
+
+
+def patience(tolerance: float, time: int, members: int) -> float:
+    """The ticks for which a member that joins may wait for the next step.
+
+    Among many members, each is a smaller share of the traffic that the others meet, so it may wait longer.
+    """
+    crowd = math.sqrt(max(1, members / FEW_MEMBERS))
+    return min(SLACK * IN_COMPANY * crowd, FIRST_STEP) * tolerance * time
 
 
 class Accuracy(NamedTuple):

@@ -62,7 +62,7 @@ class DenseStepper:
             self.tiers[priority] = Tier(priority, self.table)
         tables.starts[at.members : at.members + count] = NONE
         tables.members["expected"][at.members : at.members + count] = 1 + (run.members["unsent"] > 0)
-        tables.runs["patience"][at.runs] = accuracy.SLACK * accuracy.IN_COMPANY * self.tolerance * least_time
+        tables.runs["patience"][at.runs] = accuracy.patience(self.tolerance, least_time, count)
 
     def take_step(self, tables: FlowTables, now: int) -> None:
         self.tables, number = tables, self.step.number + 1
