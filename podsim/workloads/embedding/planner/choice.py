@@ -141,8 +141,8 @@ def _shortlist(trials: list[PlanTrial], requests: Sequence[TableRequest]) -> lis
     singles = [trial for trial in trials if trial.name in SHARDINGS]
     in_order = [trial for trial in singles if has_given_ids and trial.name in ("row", "row_block")]
     best = [trial for trial in trials if not trial.name.endswith(MOVED)][:SHORTLIST]
-    moved = [trial for trial in trials if trial.name.endswith(MOVED)]
-    return list(dict.fromkeys([*best, *singles[:1], *in_order, *moved]))
+    mixes = [trial for trial in trials if trial not in singles]
+    return list(dict.fromkeys([*best, *singles[:1], *in_order, *mixes]))
 
 
 def _check_total(model: StepModel, requests: Sequence[TableRequest]) -> None:
