@@ -1,6 +1,6 @@
 description: The same lookups on 128 TPU v4 chips, on SparseCores, on TensorCores and in host memory
 # The TPU v4 paper finds its private ranking model 5 to 7 times slower with its tables in host memory.
-# This model is a stand-in of 1 TB. See docs/embeddings.md for how the two compare.
+# This model is a stand-in of 1 TB. See docs/background/embeddings.md for how the two compare.
 topology: v4-4x4x8
 program:
   - embedding: &model
