@@ -65,10 +65,8 @@ class Routing(Model):
 class ModelStep(BaseStep):
     """A step that runs a batch of sequences through a model."""
 
-    axes: AxesSpec = Field(
-        default_factory=dict,
-        description="Logical axes over this step's own chips, in place of the scenario's or the job's.",
-    )
+    axes: AxesSpec = Field(default_factory=dict)
+    """Logical axes over this step's own chips, in place of the scenario's or the job's."""
     model: ModelSpec
     """A name such as `llama-3.1-70b`, a Hugging Face `config.json` or its folder, or a mapping of that file's
     keys. A mapping may list only its changes to a `base`, which is a name or a file."""
