@@ -1,9 +1,10 @@
-"""A run that is too large is refused, and a long one is announced."""
+"""A run that is too large is refused, a long one is announced, and slow routing is avoided."""
 
 import pytest
 
 import podsim
 from podsim import InputError
+from podsim.network.routing import balanced
 from podsim.simulation import expense
 
 LATE, REDUCE = {"compute": {"time": "100 us", "chips": [3]}}, {"all_reduce": {"size": "1 GB"}}
@@ -33,3 +34,14 @@ def test_a_slow_start_to_a_loop_is_not_taken_for_its_whole_length(monkeypatch, c
     podsim.run(LOOP)
     (message,) = caplog.messages
     assert "unless its loops begin to repeat exactly" in message
+
+
+@pytest.mark.parametrize("kind", ["all_reduce", "all_gather"])
+def test_a_collective_round_a_dead_cable_does_not_route_the_hopeless_ring(kind, monkeypatch):
+    """One ring through all the chips has steps off the axes, which need the pod's slow routing table."""
+    topology = {"shape": "4x4x4", "faults": [{"link": [0, 1]}]}
+    scenario = {"topology": topology, "axes": {"a": 64}, "program": [{kind: {"size": "1 GB", "over": "a"}}]}
+    ring = podsim.run(scenario, {f"program.0.{kind}.algorithm": "ring"})
+    assert ring.time >= (1 + (kind == "all_reduce")) * 63 / 64 * 1e9 / 100e9
+    monkeypatch.setattr(balanced, "solved", lambda _: pytest.fail("the table was solved"))
+    assert podsim.run(scenario).time < ring.time / 4

@@ -1,6 +1,7 @@
 """Lower bounds in closed form, so that an algorithm with no chance need not be built."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,14 +27,26 @@ def floors(kind: AnyKind, size: int, group: Group, limit: Limit) -> dict[str, fl
         }
     passes, nodes = 2 if kind == "all_reduce" else 1, group.geometry.rows.shape[1]
     one_ring = passes * (nodes // 2) * hop
+    ring_latency = hop * sum(axis.rings.shape[1] - 1 for axis in group.axes)
     return {
         **dict.fromkeys(
             ["gossip", "all_axes", "bidirectional", "swing", "halving_doubling", "bruck"], passes * reach
         ),
         "snake": max(one_ring, passes * (whole - whole / nodes) / 2),
-        "ring": passes * hop * sum(axis.rings.shape[1] - 1 for axis in group.axes),
+        "ring": passes * max(ring_latency, (whole - whole / chips) * _ring_has_a_sound_cable(group)),
         "flood": spread * sum(axis.rings.shape[1] - 1 for axis in group.direct_axes),
         "tree": reach + 2 * whole,
         "multi_tree": 2 * spread,
         **dict.fromkeys(["binomial", "butterfly", "swing_latency"], rounds * spread),
     }
+
+
+def _ring_has_a_sound_cable(group: Group) -> bool:
+    """Whether it is one ring, with a step between neighbours. All but one shard then crosses their cable."""
+    topology, ranks = group.topology, group.members[0]
+    if len(group.axes) > 1 or topology.router_name not in ("balanced", "dimension_order"):
+        return False
+    return any(
+        b in topology.wiring.neighbours(a) and (min(a, b), max(a, b)) not in topology.cable_speeds
+        for a, b in pairwise(ranks[group.axes[0].rings[0]].tolist())
+    )
