@@ -187,3 +187,8 @@ def test_a_model_on_some_chips_cannot_use_axes_that_cover_more():
     step = {"transformer": TRAINING["transformer"] | {"chips": "0-7"}}
     with pytest.raises(InputError, match="give it `axes` of its own"):
         podsim.run({"topology": "v5e-4x4", "axes": {"fsdp": 16}, "program": [step]})
+
+
+def test_the_bundled_neighbour_slows_a_training_step_that_has_no_priority():
+    changes = {"topology.faults": [], "topology.reroute_time": 0, "jobs.0.program.0.transformer.priority": 0}
+    assert podsim.run("shared-pod", changes).jobs["slowdown"][0] > 1.05
