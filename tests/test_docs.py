@@ -97,3 +97,9 @@ def test_every_field_has_a_description(generator):
 def test_the_generated_reference_is_up_to_date(generator):
     for path, text in generator["pages"]().items():
         assert path.read_text(encoding="utf-8") == text, "run `make reference`"
+
+
+def test_a_script_writes_its_tables_between_their_markers():
+    filled = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))["filled"]
+    page = "<!-- table: a 2 -->\n{}<!-- end -->\nText.\n<!-- table: b -->\nkept\n<!-- end -->\n"
+    assert filled(page.format("old\n"), "a", ["| 1 |", "| 2 |\n"]) == page.format("\n| 2 |\n\n")
