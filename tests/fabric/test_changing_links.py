@@ -105,8 +105,8 @@ def test_packets_all_arrive_and_keep_near_to_flows(seed):
     matrix = random.integers(MB // 2, MB, (16, 16)) * (1 - np.eye(16, dtype=int))
     starts = random.integers(5, 100, 3) * 1e-6
     faults = [{"random_links": 2, "at": start, "until": start + 60e-6} for start in starts]
-    routing = [None, "dimension_order"][seed % 2]
-    topology = pod([4, 4], faults=faults, reroute_time=seed % 3 * 10e-6, routing=routing)
+    routing, reroute_time = [None, "dimension_order"][seed % 2], seed % 3 * 10e-6
+    topology = pod([4, 4], faults=faults, reroute_time=reroute_time, routing=routing)
     flows, packets = (
         run(topology, {"all_to_all": {"matrix": matrix}}, link_model=model, seed=seed)
         for model in ("flow", "packet")
@@ -116,4 +116,5 @@ def test_packets_all_arrive_and_keep_near_to_flows(seed):
         for (source, target), size in loads(result).items():
             kept[[source, target]] += -size, size
         assert kept == pytest.approx(matrix.sum(axis=0) - matrix.sum(axis=1), abs=500)
-    assert packets.time == pytest.approx(flows.time, rel=0.15)
+    # A message that just escapes a fault under one model may wait for its new route under the other.
+    assert abs(packets.time - flows.time) <= 0.05 * flows.time + reroute_time

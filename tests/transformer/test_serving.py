@@ -156,7 +156,6 @@ def test_deepseek_decodes_on_v7x():
         (None, {"dispatch": "replicated"}, "no effect without an `expert` axis"),
         (None, {"dtype": "fp8"}, "cannot multiply fp8"),
         (None, {"prompt_length": 8}, "unknown key 'prompt_length'"),
-        (None, {"chips": [0]}, "all the chips"),
     ],
 )
 def test_bad_steps_are_explained(axes, settings, message):

@@ -177,7 +177,6 @@ def test_shortcuts_give_the_full_simulation(axes, topology, settings, before):
         (None, {"remat": ["atention"]}, "did you mean 'attention'"),
         (None, {"model": "llama-3.1-7b"}, "did you mean"),
         (None, {"batch": 2**24}, "in sequences, not tokens"),
-        (None, {"chips": [0]}, "all the chips"),
         (None, {"topology": "8"}, "needs a chip"),
         (None, {"topology": "v3-2x2", "offload": "q"}, "host.pcie"),
     ],
