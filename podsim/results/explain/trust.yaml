@@ -7,6 +7,6 @@ between slices: {median: 0.389, worst: 0.695, origins: 1, chips: [v7x]}
 training: {median: 0.078, worst: 0.394, origins: 9, chips: [v5e, v5p, v6e, v7x]}
 serving: {median: 0.117, worst: 0.490, origins: 5, chips: [v4, v5e]}
 served: {median: 0.124, worst: 0.392, origins: 2, chips: [v6e, v7x]}
-embedding: {median: 0.022, worst: 0.171, origins: 1, chips: [v4]}
+embedding: {median: 0.036, worst: 0.175, origins: 1, chips: [v4]}
 # Not fitted: the rate of v6e is that of the one measurement.
 host copy: {origins: 1, chips: [v6e]}
