@@ -3,10 +3,8 @@ BIN := .venv/bin
 SCENARIO ?= v4-pod-all-reduce
 # These also run with no compiler, where every index is checked.
 PLAIN_PYTHON_TESTS := tests/fabric/test_sharing.py tests/fabric/test_links.py -k 'not (8x8 or window or thousands or outgrows)'
-JAX_TESTS := tests/hlo tests/network/test_against_jax.py 'tests/test_docs.py::test_examples_run[guides/jax.md]' \
-	'tests/test_notebooks.py::test_it_runs_and_draws_those_figures[07-jax]'
 
-.PHONY: run test test-oldest test-newest test-newest-jax lint docs reference images notebooks \
+.PHONY: run test test-oldest test-newest lint docs reference images notebooks \
 	benchmark accuracy-tables benchmark-tables
 
 run: .venv/.base
@@ -26,11 +24,6 @@ test-oldest: .venv/oldest/bin/python
 test-newest: .venv/newest/bin/python
 	$< -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
 	JAX_PLATFORMS=cpu $< -m pytest -n auto --dist loadfile
-
-# The same for only the tests that use JAX, whose releases change most.
-test-newest-jax: .venv/newest/bin/python
-	$< -m pip install --quiet --no-compile --upgrade --editable '.[jax]' jax flax hypothesis ipykernel nbclient pytest
-	JAX_PLATFORMS=cpu $< -m pytest -q $(JAX_TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
