@@ -83,7 +83,7 @@ class Bounds(LongestChain):
             first_of_host = np.unique(symmetry.topology.hosts[symmetry.chips], return_index=True)[1]
             unit_time["host"] = np.add.reduceat(unit_time["host"], first_of_host)
         on_links = min(launches, default=0) + self._busiest_link(demands)
-        return int(max([on_links, *(times.max() for times in unit_time.values())]))
+        return max([int(on_links), *(int(times.max()) for times in unit_time.values())])
 
     def _busiest_link(self, demands: Counter[Demand]) -> int:
         if not demands:

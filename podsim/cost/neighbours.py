@@ -28,7 +28,7 @@ def step_cost(topology: Topology, sources: Ints, targets: Ints) -> StepCost:
     abroad = crosses_slices(topology, sources, targets)
     if abroad.any():
         peers = np.bincount(sources[abroad]).max()
-        overhead = between_slices(topology, sources[abroad], targets[abroad], peers, added=1, piece=0)
+        overhead = between_slices(topology, sources[abroad], targets[abroad], int(peers), added=1, piece=0)
         seconds_per_byte = max(seconds_per_byte, overhead.sending)
     else:
         overhead = within_slice(topology, added=1)

@@ -53,7 +53,7 @@ def plot_backpressure(use: LinkUse, show: str, ax: Axes | None = None) -> Figure
         values, label = 100 * use.stalled / (use.time or 1), "Time stalled for credit (%)"
         worst = f"{values.max():.3g}% of the run"
     else:
-        unit, size = style.si_unit(figures["peak_buffer_bytes"].max(), "B")
+        unit, size = style.si_unit(float(figures["peak_buffer_bytes"].max()), "B")
         values, label = figures["peak_buffer_bytes"] / size, f"Peak use of one channel's buffer ({unit})"
         worst = f"{values.max():.3g} {unit}"
     scale = ScalarMappable(Normalize(0, values.max() or 1), style.heat())

@@ -95,7 +95,7 @@ def _draw_change(results: Mapping[str, Outcome], overlay: Overlay, show: str, ax
     """Links that the runs do not share are hollow, as all their load would show as a change."""
     (before, after), unit = _loads(results, show)
     change = np.where(overlay.shared, values_at(after, overlay.b) - values_at(before, overlay.a), 0)
-    most = abs(change).max() or 1
+    most = float(abs(change).max()) or 1
     scale = ScalarMappable(Normalize(-most, most), style.diverging())
     pod = PodDrawing(overlay.topology, ax)
     pod.links(np.where(overlay.shared[:, None], scale.to_rgba(change), to_rgba("none")))
@@ -124,7 +124,7 @@ def _loads(results: Mapping[str, Outcome], show: str) -> tuple[list[Floats], str
     uses = [result.link_use for result in results.values()]
     if show != "bytes":
         return [100 * use.shares for use in uses], "%"
-    unit, size = style.si_unit(max(use.bytes.max() for use in uses), "B")
+    unit, size = style.si_unit(max(int(use.bytes.max()) for use in uses), "B")
     return [use.bytes / size for use in uses], unit
 
 

@@ -95,4 +95,4 @@ class Rows:
 
     @cached_property
     def _keys(self) -> Ints:
-        return np.sort(self.shifts * _MIXER + self.spans)
+        return np.asarray(np.sort(self.shifts * _MIXER + self.spans))

@@ -190,7 +190,7 @@ class RowTimes(NamedTuple):
 def _edges(starts: Ints, ends: Ints) -> tuple[int, ...]:
     if len(starts) == len(ends) == 1:  # The usual case, and many times as quick.
         return starts.item(), starts.item(), ends.item(), ends.item()
-    return starts.min(), starts.max(), ends.min(), ends.max()
+    return int(starts.min()), int(starts.max()), int(ends.min()), int(ends.max())
 
 
 def _cohort_edges(starts: Ints, ends: Ints, cohorts: Ints, shifts: Ints) -> list[Ints]:

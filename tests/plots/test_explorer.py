@@ -56,7 +56,8 @@ def on_map(page, result, link, zoom=1, canvas="#map"):
 
 
 def drawn(page):
-    page.evaluate("() => new Promise(requestAnimationFrame)")
+    """A click frees the panel by a timer, and the next frame draws it."""
+    page.evaluate("() => new Promise((done) => setTimeout(() => requestAnimationFrame(done)))")
     return page
 
 

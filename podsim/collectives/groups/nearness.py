@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Bools, Floats, Ints
 from podsim.compiled import kernel
 from podsim.network import Topology
 
@@ -64,7 +64,7 @@ def _greedy(apart: Floats, exits: Ints, first: Ints, neighbours: Ints) -> Ints:
 
 
 @kernel
-def _closed(order: Ints, apart: Floats, is_near: Ints, first: Ints, neighbours: Ints, draws: Ints) -> Ints:
+def _closed(order: Ints, apart: Floats, is_near: Bools, first: Ints, neighbours: Ints, draws: Ints) -> Ints:
     """Pósa's rotations: join one end of a long step to a neighbour, which moves the long step elsewhere."""
     count, best, gain, best_gain = len(order), order.copy(), 0.0, 0.0
     place = np.empty(count, np.int64)

@@ -57,7 +57,7 @@ class Scheduled:
         piece, group = np.nonzero(represents[groups].T[self.path[self.pieces.first]])
         stages, first, steps, sizes = PathPieces(*(column[piece] for column in self.pieces))
         legs: Ints
-        check_hops(steps.sum())
+        check_hops(int(steps.sum()))
 
         if self.in_order and symmetry.copies == 1:
             check_traffic(len(first), len(self.path) * len(groups), len(self.pair_sources) * len(groups))
@@ -68,7 +68,8 @@ class Scheduled:
             legs = (self.pair_of_leg + groups[:, None] * len(self.pair_sources)).ravel()
             first = first + group * len(self.path)
         else:
-            check_traffic(len(first), legs=steps.sum(), routes=0 if self.in_order else steps.sum())
+            count = int(steps.sum())
+            check_traffic(len(first), legs=count, routes=0 if self.in_order else count)
             at, group = runs_of(first, steps), groups[group].repeat(steps)
             sources, targets = self.members[group, self.path[at]], self.members[group, self.path[at + 1]]
             legs, first = np.arange(len(at)), starts_of(steps)[:-1]
@@ -103,7 +104,7 @@ class Scheduled:
             near = within_slice(topology, added * spilled_share(topology, self.size))
         if abroad.any():
             pairs = np.asarray(abroad.any(axis=0))
-            piece = self.pieces.sizes[pairs[self.pair_of_leg[self.pieces.first]]].max(initial=0)
+            piece = int(self.pieces.sizes[pairs[self.pair_of_leg[self.pieces.first]]].max(initial=0))
             far = between_slices(topology, sources[abroad], targets[abroad], *self._busy_pairs(pairs), piece)
         return Losses(near, far, in_order=self.in_order)
 

@@ -27,7 +27,7 @@ def detours_from(wiring: Wiring, node: int, avoided: Bools) -> tuple[Ints, Route
     last_link[reach[onward]] = onward
     chips = np.flatnonzero(hops[: wiring.chips] > 0)
     here: Ints = chips
-    routes = Routes.of(np.ones_like(chips), hops[chips], np.zeros(hops[chips].sum()))
+    routes = Routes.of(np.ones_like(chips), hops[chips], np.zeros(hops[chips].sum(), np.int64))
     for back in range(1, hops.max() + 1):
         own = hops[chips] >= back
         routes.links[routes.starts[1:][own] - back] = last_link[here[own]]

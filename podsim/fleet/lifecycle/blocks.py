@@ -78,7 +78,7 @@ class BlockLayout:
             if self.places is None:
                 return pod * self.blocks + found[: self.needed]
             if (whole := blocks[self.places].all(axis=1)).any():
-                return np.sort(pod * self.blocks + self.places[whole.argmax()])
+                return np.asarray(np.sort(pod * self.blocks + self.places[whole.argmax()]))
         return None
 
     def room(self) -> int:

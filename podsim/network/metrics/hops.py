@@ -91,7 +91,7 @@ def hop_metrics(topology: Topology) -> HopMetrics:
     rate = None
     if chips > 1:
         # With a byte between every pair, some link takes at least the mean time, and that of any cut.
-        times = [side.sum() * (~side).sum() / cuts.crossing(side).sum() for side in cuts.flat()]
+        times: list[float] = [side.sum() * (~side).sum() / cuts.crossing(side).sum() for side in cuts.flat()]
         times.append(chips // 2 * (chips - chips // 2) / bisection)
         times.append((chips - 1) / np.bincount(cuts.tail, cuts.bandwidth)[:chips].min())
         rate = float(chips / max(*times, _total_hops(histogram) / cuts.bandwidth.sum()))

@@ -74,7 +74,7 @@ class Routes(NamedTuple):
 
     def _checksums(self) -> Ints:
         """Each pair's sum of a random 64-bit number for each of its links."""
-        keys = np.random.PCG64(0).random_raw(self.links.max(initial=0) + 1)
+        keys = np.random.PCG64(0).random_raw(int(self.links.max(initial=0)) + 1)
         so_far = np.append(np.uint64(0), keys[self.links].cumsum())
         sums: Ints = np.diff(so_far[self.starts[np.append(self.first, -1)]])
         return sums

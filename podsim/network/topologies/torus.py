@@ -152,7 +152,7 @@ class Torus(Topology):
         counts = [range(-1, 2) if size == min(self.shape) else range(-2, 3) for size in self.shape]
         laps = np.array(list(itertools.product(*counts))) @ self.laps
         hops = sum(abs(gaps[:, None, axis] + laps[:, axis]) for axis in range(len(self.shape)))
-        shortest = hops == np.min(hops, axis=1, keepdims=True)
+        shortest = np.equal(hops, np.min(hops, axis=1, keepdims=True))
         gap, lap = np.nonzero(shortest)
         return gaps[gap] + laps[lap], shortest.sum(axis=1)
 

@@ -36,7 +36,7 @@ def sending_data(
             room -= len(ranks)
         for cohort, starts, ends in _by_cohort(history, span, ranks):
             for repeats in _progressions(np.sort(history.row_shifts[cohort, rows])):
-                series.append((len(spans), cohort, starts.min(), ends.max(), *repeats))
+                series.append((len(spans), cohort, int(starts.min()), int(ends.max()), *repeats))
         spans.append((operations[span.record], transfer, len(ranks) * is_kept))
     return {
         "hasBuffers": bool(history.usage.figures),

@@ -109,7 +109,7 @@ class Changes:
             yield f"{quoted(most.name)} takes {amount}, but off the critical path."
 
     def _links(self) -> Iterator[str]:
-        before, after = (show_si(use.bytes.max(), "B") for use in (self.links.a, self.links.b))
+        before, after = (show_si(int(use.bytes.max()), "B") for use in (self.links.a, self.links.b))
         if before != after:
             yield f"The most that one link carries goes from {before} to {after}."
         elif count := int((self.links.change != 0).sum()):

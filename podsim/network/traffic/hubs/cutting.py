@@ -77,7 +77,7 @@ def cut_routes(messages: Messages, routes: Routes, sprays: bool, links: HubLinks
     """A flow for each route of each message or, if the router `sprays`, one for all of them."""
     most = len(messages.sizes) if sprays else routes.counts.sum()
     cuts = HubPieces(np.empty(most, HUB), np.empty(2 * most, CUT_LEG), np.empty(most, FLOW))
-    cutter = _Cutter(cuts, new_numbering(most), new_numbering(2 * most), routes, links)
+    cutter = _Cutter(cuts, new_numbering(int(most)), new_numbering(2 * int(most)), routes, links)
     _cut_all(cutter, messages, sprays)
     hubs = cuts.hubs[: cutter.hub_numbers.size[0]].copy()
     return HubPieces(hubs, cuts.legs[: cutter.leg_numbers.size[0]], cuts.flows)

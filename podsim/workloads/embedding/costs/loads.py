@@ -132,7 +132,8 @@ def _owners(sharded: ShardedTable, counts: TableCounts, job: LookupJob, units: L
 
     widths = sharded.widths
     size, lanes = widths * table.item_bytes, _padded(widths, units.owner.lanes)
-    id_bytes, vector_bytes, read_bytes = asked * float(table.id_bytes), 1.0 * answers * size, all_reads * size
+    id_bytes = np.asarray(asked, float) * table.id_bytes
+    vector_bytes, read_bytes = 1.0 * answers * size, all_reads * size
     gather = PhaseDemand(
         accesses=reads.astype(float),
         ops=received * (lanes + SORT_OPS if job.dedup else lanes),

@@ -62,7 +62,8 @@ def draw_counts(
     holder_shares = tiers.rows @ tiers.shares
     shares_from = np.append(holder_shares[::-1].cumsum()[::-1], 0)
     core_ids = sizes.draw_totals(shares(samples, cores), random)
-    left, sent = core_ids.sum(axis=1), np.zeros((3, chips), np.int64)
+    left: Ints = core_ids.sum(axis=1)
+    sent = np.zeros((3, chips), np.int64)
     received, limits, step = [], [], max(1, BLOCK_CELLS // (chips * cores))
     for first in range(0, split.shards, step):
         shards = np.arange(first, min(first + step, split.shards))

@@ -109,7 +109,7 @@ def _rearranged(value: Value, operands: list[Ints]) -> Ints | None:
             return first.reshape(-1, *dims) if keeps_order and first[0].size == value.array.elements else None
         case "broadcast":
             added = [axis for axis in range(1, len(dims) + 1) if axis not in axes]
-            return np.broadcast_to(np.expand_dims(first, added), (len(first), *dims))
+            return np.broadcast_to(np.expand_dims(first, tuple(added)), (len(first), *dims))
         case "transpose":
             return first.transpose(0, *axes)
         case "reverse":
