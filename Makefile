@@ -54,7 +54,7 @@ accuracy-tables: .venv/.base
 
 # Run it on a quiet machine.
 benchmark-tables: .venv/.base
-	$(BIN)/python benchmarks/tables.py $(or $(TABLES),peers commands pods packets)
+	$(BIN)/python benchmarks/tables.py $(or $(TABLES),peers commands pods unfolded packets)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

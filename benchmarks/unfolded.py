@@ -8,7 +8,7 @@ import sys
 import time
 from unittest import mock
 
-from measure import peak_memory, print_header, print_row
+from measure import peak_memory, print_header, print_machine, print_row
 
 import podsim
 from podsim.simulation import runner
@@ -62,6 +62,7 @@ def main(words):
             process = multiprocessing.Process(target=measure, args=[name])  # For a peak of its own.
             process.start()
             process.join()
+    print_machine()
 
 
 if __name__ == "__main__":
