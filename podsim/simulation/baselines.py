@@ -47,9 +47,9 @@ def with_baselines(
 
 
 def _may_work(scripts: Scripts) -> bool:
-    distinct = {id(script): script for script in (scripts.common, *scripts.own.values())}.values()
     return any(
-        callable(script) or any(isinstance(op, Work) for op, *_ in walk(script)) for script in distinct
+        callable(script) or any(isinstance(op, Work) for op, *_ in walk(script))
+        for script in scripts.distinct
     )
 
 

@@ -5,13 +5,13 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from copy import copy
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Floats
 from podsim.clock import TICKS, check_span
 from podsim.collectives.patterns.lookup import Patterns
 from podsim.cost.bounds import Bounds
@@ -19,17 +19,16 @@ from podsim.fabric import LinkModel
 from podsim.inputs.errors import InputError
 from podsim.network.faults.states import FaultTimes
 from podsim.network.ranks import show_ranks
-from podsim.program import Exchange, Operation, Program, Transfer, Visit, Work, walk
+from podsim.program import Exchange, Program, Transfer, Visit, Work, walk
 from podsim.simulation.binding import Binding
 from podsim.simulation.branches import branches_of
 from podsim.simulation.chips import Forks, RunningChip
 from podsim.simulation.events import Process
 from podsim.simulation.expense import Expense
-from podsim.simulation.findings import with_findings
-from podsim.simulation.history import History, Span
+from podsim.simulation.finishing import history_of
+from podsim.simulation.history import History
 from podsim.simulation.jitter import Draws, Jitter
 from podsim.simulation.log import Scope
-from podsim.simulation.loops.unfolding import unfold_links, unfold_rows
 from podsim.simulation.pod import Pod
 from podsim.support import progress
 
@@ -49,6 +48,15 @@ class Scripts(NamedTuple):
     common: Script
     own: dict[int, Script]
 
+    @property
+    def distinct(self) -> list[Script]:
+        return list({id(script): script for script in (self.common, *self.own.values())}.values())
+
+    @property
+    def shared(self) -> Program | None:
+        """The one program that every chip runs, if there is one. Only such a run can take shortcuts."""
+        return self.common if isinstance(self.common, tuple) and not self.own else None
+
 
 def simulate(
     patterns: Patterns,
@@ -64,29 +72,47 @@ def simulate(
     With `shortcuts`, what must repeat exactly is simulated once. With `jitter`, nothing repeats.
     The network's `timed_faults` are left out unless they are asked for, as a trial run has no time of day.
     """
-    distinct = {id(script): script for script in (scripts.common, *scripts.own.values())}.values()
-    programs = [script for script in distinct if isinstance(script, tuple)]
+    programs = [script for script in scripts.distinct if isinstance(script, tuple)]
     visits = [visit for program in programs for visit in walk(program)]
     _check_size(visits)
-    shared = programs[0] if programs and not scripts.own else None
-    shortcuts, draws = shortcuts and not jitter, jitter and Draws(jitter, visits, patterns.topology.chips)
-    can_fold = model.allows_shortcuts and shared is not None
-    binding = Binding(
-        patterns, model, visits if len(programs) == len(distinct) else None, can_fold, shortcuts
-    )
+    is_known = len(programs) == len(scripts.distinct)  # A generator's steps are known only as it runs.
+    can_fold, shortcuts = model.allows_shortcuts and scripts.shared is not None, shortcuts and not jitter
+    binding = Binding(patterns, model, visits if is_known else None, can_fold, shortcuts)
     if timed_faults and patterns.topology.timed_faults:
         faults = FaultTimes(patterns.topology)
-        # Only a pod with no fault folds. So see if the run ends before any starts, the quickest way first.
-        if binding.folding.copies > 1:
-            for options in dict.fromkeys([(True, None), (shortcuts, jitter)]):
-                if (history := simulate(patterns, scripts, model, None, *options)).time > faults.first:
-                    break
-            else:
-                return history
+        if history := _run_before(faults.first, binding, scripts, shortcuts, jitter):
+            return history
         binding.take(faults)
+    draws = jitter and Draws(jitter, visits, patterns.topology.chips)
+    return _route_and_run(binding, scripts, programs, visits, can_fold and shortcuts, draws, on_progress)
+
+
+def _run_before(
+    first_fault: int, binding: Binding, scripts: Scripts, shortcuts: bool, jitter: Jitter | None
+) -> History | None:
+    """The run on a healthy pod, if it ends before any fault starts. That is worth a try if the pod folds."""
+    if binding.folding.copies == 1:
+        return None
+    run = partial(simulate, binding.patterns, scripts, binding.model)
+    history = run()  # The quickest way to find out.
+    if history.time <= first_fault and not shortcuts:
+        history = run(shortcuts=False, jitter=jitter)
+    return history if history.time <= first_fault else None
+
+
+def _route_and_run(
+    binding: Binding,
+    scripts: Scripts,
+    programs: list[Program],
+    visits: list[Visit],
+    copies_rounds: bool,
+    draws: Draws | None,
+    on_progress: Callable[[float], None] | None,
+) -> History:
     with progress.told_to(on_progress):
         prepared = _prepare(binding, visits)
-    expense = Expense(binding, visits, all_rounds=not (can_fold and shortcuts), has_jitter=bool(jitter))
+    expense = Expense(binding, visits, all_rounds=not copies_rounds, has_jitter=bool(draws))
+    shared = scripts.shared
     bounds = Bounds(binding.symmetry, binding.demand)
     chain = bounds.longest_chain(shared) if shared else 0
     check_span(max(chain / TICKS, _most_work(visits, binding) if shared else 0))
@@ -97,16 +123,12 @@ def simulate(
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
     with _rare_collections(), closing(Pod(binding, branches_of(programs), draws, report)) as pod:
-        if shared and model.runs_tasks and not binding.faults:  # A block's times are fixed as it begins.
+        if (
+            shared and binding.model.runs_tasks and not binding.faults
+        ):  # A block's times are fixed as it begins.
             pod.use_blocks(shared)
-        _run(pod, scripts, forks=() if can_fold and shortcuts else None)
-        if draws:
-            bounds = Bounds(binding.symmetry, binding.demand, draws.least)
-            busiest = max((int(ticks.max()) for ticks in draws.unit_ticks.values()), default=0)
-            chain = max(bounds.longest_chain(shared), busiest) if shared else 0
-        if binding.faults:
-            return _history_with_faults(pod, bounds, shared)
-        return _history(pod, bounds, chain)
+        _run(pod, scripts, forks=() if copies_rounds else None)
+        return history_of(pod, shared, bounds, chain, draws)
 
 
 def _prepare(binding: Binding, visits: list[Visit]) -> float:
@@ -201,54 +223,3 @@ def _stuck(pod: Pod, ends: dict[int, int]) -> str:
     if any(len(each.routed.ranks) == pod.symmetry.topology.chips > 2 for each in pod.links.running.values()):
         remedy += ". A collective is among the whole pod, unless it is given `chips` or `over`"
     return f"the run is stuck: {'; '.join(faults)}. {remedy}"
-
-
-def _history(pod: Pod, bounds: Bounds, chain: int) -> History:
-    symmetry, spans, end = pod.symmetry, pod.log.finish(), pod.env.now + pod.env.skipped
-    check_span(end / TICKS)
-    rows, shifts, cohorts = unfold_rows(spans, pod.loops.folds)
-    usage, copied, curve_copies = unfold_links(pod.links.usage(), pod.loops.folds)
-    return History(
-        time=end,
-        bound=max(chain, bounds.busiest_resource(_runs(pod, spans, rows))),
-        records=with_findings(pod),
-        spans=spans,
-        row_spans=rows,
-        row_shifts=shifts,
-        chip_cohorts=cohorts[symmetry.chip_classes] if len(shifts) > 1 else None,
-        usage=usage,
-        link_curves=symmetry.link_classes if symmetry.copies > 1 and len(usage.times) else None,
-        copied=copied,
-        curve_copies=curve_copies,
-        sent=pod.log.sent,
-        holds=pod.links.holds(),
-        tolerance=pod.links.tolerance,
-    ).in_order()
-
-
-def _history_with_faults(pod: Pod, bounds: Bounds, shared: Program | None) -> History:
-    """A transfer that was moved may beat its first routes, so the lower bound leaves it out."""
-    from podsim.simulation.faults.links import ChangingLinks
-    from podsim.simulation.faults.records import add_records, has_moved
-
-    assert isinstance(pod.links, ChangingLinks)
-    courses, bounds = pod.links.courses, copy(bounds)
-    moved = {entry.op for entry, course in courses.items() if has_moved(course, pod.log)}
-    bounds.demand = lambda transfer: None if transfer in moved else pod.binding.demand(transfer)
-    history = _history(pod, bounds, bounds.longest_chain(shared) if shared else 0)
-    add_records(history.records, history.spans, courses, pod.log)
-    return history
-
-
-def _runs(pod: Pod, spans: list[Span], rows: Ints) -> Iterator[tuple[Operation, Ints | None, int]]:
-    """Each operation, the chips that ran it, and how many times they did."""
-    ops = list(pod.log.tallies)
-    counts = [0] * len(ops)
-    for span, count in zip(spans, np.bincount(rows, minlength=len(spans)).tolist(), strict=True):
-        op = ops[span.record]
-        # Chips with programs of their own may each run a piece of work a different number of times.
-        if span.chips is not None and (op.chips is None or len(span.chips) < len(op.chips)):
-            yield op, span.chips, count
-        else:
-            counts[span.record] += count
-    yield from ((op, op.chips, count) for op, count in zip(ops, counts, strict=True))
