@@ -123,9 +123,8 @@ def _route_and_run(
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
     with _rare_collections(), closing(Pod(binding, branches_of(programs), draws, report)) as pod:
-        if (
-            shared and binding.model.runs_tasks and not binding.faults
-        ):  # A block's times are fixed as it begins.
+        # A block's times are fixed as it begins, so a timed fault rules blocks out.
+        if shared and binding.model.runs_tasks and not binding.faults:
             pod.use_blocks(shared)
         _run(pod, scripts, forks=() if copies_rounds else None)
         return history_of(pod, shared, bounds, chain, draws)
