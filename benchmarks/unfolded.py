@@ -52,7 +52,7 @@ def measure(name):
         podsim.run(CASES[name])
     seconds, first = time.process_time() - start, expenses[0]
     size = (first.fixed_bytes + first.growing_bytes) / 2**20
-    print_row(name, f"{seconds:.3g}", f"{first.seconds:.2g}", peak_memory(), f"{size:,.0f} MiB")
+    print_row(name, f"{seconds:.3g}", f"{float(f'{first.seconds:.2g}'):g}", peak_memory(), f"{size:,.0f} MiB")
 
 
 def main(words):
