@@ -39,7 +39,8 @@ def run_command(cli, words):
 
 
 def assert_shows(shown, printed):
-    """Spaces and line breaks do not count, so that a page can wrap a long sentence."""
+    """Spaces, line breaks and the lengths of rules do not count, so that a page can wrap a long sentence."""
+    shown, printed = (re.sub("─+", "─", text) for text in (shown, printed))
     parts = (re.escape(" ".join(part.split())) for part in re.split(r"^\.\.\.$", shown, flags=re.M))
     assert re.fullmatch(".*".join(parts), " ".join(printed.split())), f"it now prints:\n{printed}"
 

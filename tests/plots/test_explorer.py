@@ -250,7 +250,10 @@ def test_the_wheel_scrolls_a_notebook_until_the_map_is_clicked(visit, result):
     page.wait_for_timeout(200)
     assert inside.locator("#map").screenshot() != before and page.evaluate("scrollY") == top
     page.mouse.click(2, 300)  # Beside the frame.
-    page.frames[1].wait_for_function("!document.hasFocus()")  # The frame has a process of its own.
+    # The frame has a process of its own, and hears of the click later.
+    page.frames[1].evaluate(
+        "() => document.hasFocus() && new Promise((done) => addEventListener('blur', () => done()))"
+    )
     inside.locator("#map").hover()
     top = page.evaluate("scrollY")
     page.mouse.wheel(0, 40)

@@ -82,8 +82,8 @@ def test_the_other_parts_end_sooner_and_their_links_fall_idle():
     links, use = result.links, result.utilisation(10)
     slow, fast = (links.index[(links.source == chip) & (links.bytes > 0)][0] for chip in (3, 4))
     assert use[slow].tolist() == pytest.approx([140 / (2000 + LATE_ROUND)] * 10, rel=1e-3)
-    assert use[fast][:5].tolist() == pytest.approx([140 / (1000 + ROUND)] * 5, rel=1e-3)
-    assert not use[fast][6:].any()
+    assert use[fast].iloc[:5].tolist() == pytest.approx([140 / (1000 + ROUND)] * 5, rel=1e-3)
+    assert not use[fast].iloc[6:].any()
     # Each round's compute is in two parts: its usual time, and what the slow chip adds.
     assert result.critical_path.limit.value_counts().to_dict() == dict.fromkeys(
         ["compute", "late chip", "link"], 50_000
