@@ -18,6 +18,7 @@ from podsim.inputs.document import parse_yaml
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
+DECIMAL = re.compile(r"\d+\.\d+")
 
 
 def name_of(page):
@@ -39,10 +40,17 @@ def run_command(cli, words):
 
 
 def assert_shows(shown, printed):
-    """Spaces, line breaks and the lengths of rules do not count, so that a page can wrap a long sentence."""
-    shown, printed = (re.sub("─+", "─", text) for text in (shown, printed))
-    parts = (re.escape(" ".join(part.split())) for part in re.split(r"^\.\.\.$", shown, flags=re.M))
-    assert re.fullmatch(".*".join(parts), " ".join(printed.split())), f"it now prints:\n{printed}"
+    """Spaces, line breaks and the lengths of rules do not count, so that a page can wrap a long sentence.
+
+    Decimals may be 1% out. Dense all-to-alls add 32-bit floats, in an order that depends on the processor.
+    """
+    shown, squeezed = (re.sub("─+", "─", text) for text in (shown, " ".join(printed.split())))
+    parts = (" ".join(part.split()) for part in re.split(r"^\.\.\.$", shown, flags=re.M))
+    pattern = ".*".join(r"(\d+\.?\d*)".join(map(re.escape, DECIMAL.split(part))) for part in parts)
+    found = re.fullmatch(pattern, squeezed)
+    assert found, f"it now prints:\n{printed}"
+    expected = list(map(float, DECIMAL.findall(shown)))
+    assert list(map(float, found.groups())) == pytest.approx(expected, rel=0.01), f"it now prints:\n{printed}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

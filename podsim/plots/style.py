@@ -22,6 +22,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
@@ -274,6 +275,9 @@ def colour_bar(scale: ScalarMappable, beside: Sequence[Axes], label: str, **opti
     lines = math.ceil(_width(label, rcParams["axes.labelsize"]) / (72 * height))
     bar.set_label("\n".join(_even_lines(label, min(2, lines))))
     bar.outline.set_visible(False)
+    if isinstance(bar.locator, MaxNLocator):
+        # Ticks that follow the bar's height can change after the layout has made room for their labels.
+        bar.locator.set_params(nbins=min(9, max(2, int(72 * length / (2 * rcParams["font.size"])))))
     if len(beside) == 1:
         LevelWith(beside[0], bar.ax)
 

@@ -14,7 +14,8 @@ from matplotlib.text import Text
 import podsim
 from podsim import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+# The oldest Matplotlib calls pyparsing by names that are now deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* deprecated - use:DeprecationWarning")
 
 TABLE = {"rows": 1000, "dim": 16, "sharding": "row"}
 STEPS = [
