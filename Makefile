@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SCENARIO ?= v4-pod-all-reduce
+# Each core has a worker already, so further threads would only spin.
+TEST_SETTINGS := JAX_PLATFORMS=cpu OPENBLAS_NUM_THREADS=1
 # These also run with no compiler, where every index is checked.
 PLAIN_PYTHON_TESTS := tests/fabric/test_sharing.py tests/fabric/test_links.py -k 'not (8x8 or window or thousands or outgrows)'
 
@@ -11,19 +13,19 @@ run: .venv/.base
 	$(BIN)/podsim run $(SCENARIO)
 
 test: .venv/.dev
-	JAX_PLATFORMS=cpu $(BIN)/pytest -n auto --dist loadfile
+	$(TEST_SETTINGS) $(BIN)/pytest -n auto --dist loadfile
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q $(PLAIN_PYTHON_TESTS)
 
 # The oldest Python on this machine, with the oldest libraries that pyproject.toml allows.
 test-oldest: .venv/oldest/bin/python
 	$(PYTHON) .ci/versions.py pins > .venv/oldest/pins.txt
 	$< -m pip install --quiet --constraint .venv/oldest/pins.txt --editable '.[dev]'
-	JAX_PLATFORMS=cpu $< -m pytest -n auto --dist loadfile
+	$(TEST_SETTINGS) $< -m pytest -n auto --dist loadfile --thorough
 
 # The newest Python on this machine, with the newest libraries.
 test-newest: .venv/newest/bin/python
 	$< -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
-	JAX_PLATFORMS=cpu $< -m pytest -n auto --dist loadfile
+	$(TEST_SETTINGS) $< -m pytest -n auto --dist loadfile --thorough
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

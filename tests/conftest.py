@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from collections import Counter
 from typing import NamedTuple
 
 import pytest
@@ -14,6 +15,23 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every case of the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without `--thorough`, a test with that mark runs every so many of its cases, or else none."""
+    seen, kept, left = Counter(), [], []
+    for item in items:
+        mark = None if config.getoption("thorough") else item.get_closest_marker("thorough")
+        test = item.nodeid.partition("[")[0]
+        is_kept = not mark or ("every" in mark.kwargs and seen[test] % mark.kwargs["every"] == 0)
+        (kept if is_kept else left).append(item)
+        seen[test] += 1
+    config.hook.pytest_deselected(items=left)
+    items[:] = kept
 
 
 class Outcome(NamedTuple):

@@ -23,6 +23,7 @@ def best_named(topology, kind, step, seed=0):
 
 
 @pytest.mark.parametrize("seed", range(80))
+@pytest.mark.thorough(every=3)
 def test_auto_is_as_fast_as_any_named_algorithm_and_no_faster_for_a_fault(seed):
     random = np.random.default_rng(seed)
     healthy = random_pod(random, most_chips=100)

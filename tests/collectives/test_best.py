@@ -102,6 +102,7 @@ def test_best_comes_within_a_tenth_of_the_best_possible_time(topology, kind):
     assert 1 <= result.time / best_possible(result) <= 1.1
 
 
+@pytest.mark.thorough
 def test_best_takes_few_steps_for_a_small_buffer_on_a_large_pod():
     def time(name):
         return run("v4-16x16x16", {"all_reduce": {"size": "1 MiB", "algorithm": name}}).time

@@ -68,6 +68,7 @@ def over_best_single(topology, step):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.thorough(every=4)
 def test_auto_is_within_3_percent_of_the_best_single_sharding(seed):
     assert over_best_single(*random_case(seed)) <= 1.03
 
@@ -78,6 +79,7 @@ TURNS = pytest.mark.xfail(
 
 
 @pytest.mark.parametrize("seed", [40, 41, pytest.param(42, marks=TURNS), *range(43, 50)])
+@pytest.mark.thorough(every=2)
 def test_so_it_is_when_plans_are_weighed_as_on_a_large_pod(seed, monkeypatch):
     monkeypatch.setattr(choice, "BUDGET", 0)
     monkeypatch.setattr(links, "MOST_LOADS", 10_000)

@@ -18,6 +18,7 @@ def test_stages_and_relays_side_by_side_are_exact(seed, algorithms):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.thorough(every=2)
 def test_any_spelling_of_up_to_16_messages_a_chip(seed, algorithms):
     case = Case(seed, [(5, 5), (3, 3, 3), (20,), (4, 6)])
     matrix = case.matrix(each=[16, 16, 12, 5][seed % 4])
@@ -40,6 +41,7 @@ SKEWS = ["none", "source", "target", "pair", "tail"]
 
 
 @pytest.mark.parametrize(("seed", "skew"), list(enumerate(SKEWS)))
+@pytest.mark.thorough(every=2)
 def test_a_dense_all_to_all(seed, skew):
     case = Case(seed, [(5, 7), (3, 3, 4)])
     matrix = skewed(case, skew)

@@ -79,6 +79,7 @@ def test_stages_relays_and_priorities_are_exact(seed, algorithms):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.thorough(every=3)
 def test_a_dense_all_to_all_and_other_messages(seed, algorithms):
     case = FaultyCase(seed, [(5, 5), (3, 3, 3), (25,)], span=1e-3)
     matrix, stages = skewed(case, "none"), [[case.piece(2) for _ in range(6)]]

@@ -41,6 +41,13 @@ def test_an_exchange_alone(topology, kind):
     assert_close(podsim.run(scenario), podsim.run(scenario, exact=True))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_program_of_several_steps(seed):
+    scenario = Program(seed).scenario
+    assert checked_errors(podsim.run(scenario), podsim.run(scenario, exact=True)).time < 0.01
+
+
+@pytest.mark.thorough
 def test_programs_of_several_steps():
     """A step that starts as each chip ends an exchange magnifies small errors, so a few runs miss."""
     scenarios = [Program(seed).scenario for seed in range(66)]

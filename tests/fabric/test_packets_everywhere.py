@@ -55,6 +55,7 @@ def fullest_buffer(topology, message):
 
 @pytest.mark.parametrize("router", ["dimension_order", "valiant", "adaptive"])
 @pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.thorough(every=5)
 def test_every_byte_arrives_through_buffers_of_one_packet(network, router):
     topology = on(network, router)
     chips = podsim.make_topology(topology).chips

@@ -91,6 +91,7 @@ DENSE = [
 
 
 @pytest.mark.parametrize(("seed", "own"), list(enumerate(DENSE)))
+@pytest.mark.thorough(every=3)
 def test_two_dense_all_to_alls_and_other_messages(seed, own, algorithms):
     case = Case(seed, [(5, 5), (3, 3, 3)])
     matrices = {"first": skewed(case, "none"), "second": skewed(case, "source")}

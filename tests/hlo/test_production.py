@@ -278,6 +278,7 @@ def test_a_collective_matmul_takes_the_longer_of_the_two(setting, combine):
     assert result.time == pytest.approx(combine(result.ops.time_s[1:]))
 
 
+@pytest.mark.thorough
 def test_layouts_rank_as_under_the_transformer_step():
     times = []
     for fsdp, tensor in [(16, 1), (4, 4)]:

@@ -263,6 +263,7 @@ def test_names(name, same):
         {"shape": "2x3x2x2", "link": {"bandwidth": {"w": "10 GB/s"}}},
     ],
 )
+@pytest.mark.thorough(every=2)
 def test_a_result_is_saved_drawn_and_run_again(tmp_path, topology):
     result = run(topology, EXCHANGE)
     result.save(tmp_path / "out")

@@ -15,7 +15,7 @@ import podsim
 from podsim import InputError
 
 # The oldest Matplotlib calls pyparsing by names that are now deprecated.
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.* deprecated - use:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:'.*' .*deprecated.* use ':DeprecationWarning")
 
 TABLE = {"rows": 1000, "dim": 16, "sharding": "row"}
 STEPS = [

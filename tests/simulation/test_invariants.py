@@ -127,6 +127,7 @@ def ordered(result):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.thorough(every=3)
 def test_skipping_rounds_changes_nothing(seed):
     short, full = (podsim.run(Dice(seed).loop(), shortcuts=flag) for flag in (True, False))
     assert short.time == full.time >= short.bound

@@ -51,6 +51,7 @@ def random_case(seed):
 
 
 @pytest.mark.parametrize("seed", range(80))
+@pytest.mark.thorough(every=3)
 def test_copying_changes_nothing(seed):
     topology, program = random_case(seed)
     both_ways(topology, *program, seed=seed)

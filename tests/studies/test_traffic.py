@@ -44,6 +44,7 @@ def curve(*arguments, **keywords):
     ("network", "router", "pattern", "load"),
     [(*case, *row) for case, rows in BOOKSIM_SATURATION.items() for row in rows.items()],
 )
+@pytest.mark.thorough(every=3)
 def test_saturation_matches_booksim(network, router, pattern, load):
     assert curve(network, pattern, routing=router)["saturation"] == pytest.approx(load, rel=0.1)
 

@@ -101,6 +101,7 @@ def test_what_no_row_decides_comes_from_the_other_chips_or_the_prior():
     assert blind["v5p", "ici.efficiency"] == pytest.approx(prior, rel=1e-4)
 
 
+@pytest.mark.thorough
 def test_the_command_prints_and_plots(cli, tmp_path):
     outcome = cli("validate", "operations", "--plot", tmp_path / "errors.png")
     assert "all_gather 128 MiB over y on v5e-8x16" in outcome.out and "worst of grade A" in outcome.out
