@@ -42,6 +42,7 @@ def test_auto_is_as_fast_as_any_named_algorithm_and_no_faster_for_a_fault(seed):
 @pytest.mark.parametrize("faults", [[], [{"random_links": 1}], [{"random_links": 1, "speed": 0.3}]])
 @pytest.mark.parametrize("name", ["12x12", "6x24-mesh", "v5p-4x4x12"])
 @pytest.mark.parametrize("size", [10**3, 10**6, 10**9])
+@pytest.mark.thorough(every=3)
 def test_estimates_alone_pick_well_on_larger_pods(name, faults, size):
     case = {"base": name, "faults": faults}, "all_reduce", {"size": size}
     assert time_of(*case) <= 1.1 * best_named(*case)

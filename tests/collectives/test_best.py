@@ -58,6 +58,7 @@ def test_no_routes_beat_an_all_to_alls_best_possible_time(topology):
 
 
 @pytest.mark.parametrize("seed", range(36))
+@pytest.mark.thorough(every=3)
 def test_no_algorithm_beats_the_best_possible_time_and_none_beats_best(seed):
     random = np.random.default_rng(seed)
     topology = random_pod(random, most_chips=30)
@@ -97,6 +98,7 @@ def test_an_uneven_all_to_all_is_held_by_its_cuts(seed):
     ],
     ids=["mesh", "twisted", "odd", "unequal", "dead cable", "boardfly", "directed"],
 )
+@pytest.mark.thorough(every=3)
 def test_best_comes_within_a_tenth_of_the_best_possible_time(topology, kind):
     result = run(topology, {kind: {"size": GB, "algorithm": "best"}})
     assert 1 <= result.time / best_possible(result) <= 1.1

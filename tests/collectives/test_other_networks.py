@@ -52,6 +52,7 @@ def test_auto_is_as_fast_as_any_named_algorithm(seed):
     ],
     ids=lambda spec: str(spec)[:30],
 )
+@pytest.mark.thorough(every=3)
 def test_a_large_all_reduce_comes_near_the_bound(spec):
     size = 4000 * MB
     assert 1 <= time_of(spec, "all_reduce", size) / (2 * through_the_weakest_chip(spec, size)) < 1.15

@@ -46,6 +46,7 @@ def test_every_algorithm_on_random_groups(group, size):
 
 
 @pytest.mark.parametrize("name", list(ALGORITHMS))
+@pytest.mark.thorough(every=3)
 def test_every_algorithm_on_a_twisted_torus(name):
     for kind in ALGORITHMS[name].kinds:
         prove(name, kind, 259, whole("4x4x8-twisted"))

@@ -87,6 +87,7 @@ def test_so_it_is_when_plans_are_weighed_as_on_a_large_pod(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("placement", ["sparsecore", "tensorcore", "host"])
+@pytest.mark.thorough(every=3)
 def test_so_it_is_with_nearly_as_many_equal_tables_as_chips(placement):
     tables = {"count": 25, "rows": 2 * 10**7, "dim": 128, "ids_per_sample": {"mean": 10}}
     step = {"tables": tables, "batch": 4096, "ids": {"zipf": 1.05}, "placement": placement}

@@ -272,6 +272,7 @@ def test_auto_keeps_off_a_chip_that_is_full():
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.thorough(every=3)
 def test_auto_fits_whenever_the_memory_would_do(seed):
     random = np.random.default_rng(seed)
     sizes = random.dirichlet(np.full(12, 0.3)) * random.uniform(0.5, 0.99) * 8 * 32 * GIB

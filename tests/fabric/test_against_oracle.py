@@ -51,6 +51,7 @@ def test_a_dense_all_to_all(seed, skew):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.thorough(every=3)
 def test_other_messages_beside_a_dense_all_to_all(seed, algorithms):
     case = Case(seed, [(5, 5), (3, 3, 3)])
     matrix, stages = skewed(case, "none"), [[case.piece(2) for _ in range(8)] for _ in range(3)]

@@ -60,6 +60,7 @@ class FaultyCase(Case):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.thorough(every=3)
 def test_stages_relays_and_priorities_are_exact(seed, algorithms):
     case = FaultyCase(seed, [(3, 4), (4, 4), (6,)], span=3e-3)
     stages = [[[case.piece(3) for _ in range(case.chips)] for _ in range(1 + index)] for index in range(3)]

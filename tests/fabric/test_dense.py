@@ -36,6 +36,7 @@ def assert_close(result, exact):
 
 @pytest.mark.parametrize("kind", MATRICES)
 @pytest.mark.parametrize("topology", ["4x4x6", "9x10-mesh"])
+@pytest.mark.thorough(every=3)
 def test_an_exchange_alone(topology, kind):
     scenario = lone(topology, kind)
     assert_close(podsim.run(scenario), podsim.run(scenario, exact=True))

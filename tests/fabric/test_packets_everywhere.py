@@ -106,6 +106,7 @@ def steps_for(topology):
 
 
 @pytest.mark.parametrize("network", ["8x8", "8x8-mesh", "4x4x4", "4x4x8-twisted", "hyperx-6x6"])
+@pytest.mark.thorough(every=3)
 def test_whole_times_agree_with_the_flow_model(network):
     steps = steps_for(podsim.make_topology(network))
     flow, packet = (

@@ -41,6 +41,7 @@ def test_a_built_topology_runs_as_its_source_does(source):
     assert again.links.equals(first.links)
 
 
+@pytest.mark.thorough
 def test_a_built_topology_goes_wherever_a_name_does(tmp_path):
     star, ring = podsim.make_topology("switch-8"), podsim.make_topology("8")
     scenario = {"topology": star, "program": [send(0, 4)]}

@@ -170,6 +170,7 @@ def test_a_sum_of_zero_stays_on_show():
     assert player.frames[-1]["sums"] == ["0", "0", "3", "3"]
 
 
+@pytest.mark.thorough
 def test_a_player_says_when_it_leaves_the_matrices_out():
     tall = play_systolic(Stepper(SystolicArray(2, 2, "os"), np.ones((17, 2)), B))
     assert "only up to 16" in tall.key and "only" not in array().key

@@ -248,6 +248,7 @@ def replaced(data, random):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.thorough(every=3)
 def test_mangled_input_never_gives_a_traceback(cli, scenario, tmp_path, seed):
     random, codes = np.random.default_rng(seed), set()
     data = Document.read(scenario(RICH)).data
@@ -264,6 +265,7 @@ def test_mangled_input_never_gives_a_traceback(cli, scenario, tmp_path, seed):
 
 
 @pytest.mark.parametrize("name", bundled("scenarios"))
+@pytest.mark.thorough(every=3)
 def test_bundled_scenarios_run_and_fit_the_schema(cli, name):
     jsonschema.validate(Document.of(name, "scenarios").data, cli("schema").json)
     found = cli("run", name, "--json").json

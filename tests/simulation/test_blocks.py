@@ -55,6 +55,7 @@ def assert_same_without_blocks(scenario, monkeypatch, **options):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.thorough(every=3)
 def test_random_programs(seed, monkeypatch):
     scenario = {"topology": PODS[seed % 3], "program": random_program(np.random.default_rng(seed))}
     assert_same_without_blocks(scenario | {"jitter": {"compute": 0.2 * (seed % 2)}}, monkeypatch)

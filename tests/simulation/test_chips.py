@@ -152,6 +152,7 @@ def test_faulty_generators_are_explained(program, message):
         podsim.run({"topology": pod(4), "program": program})
 
 
+@pytest.mark.thorough
 def test_progress_moves_in_small_steps_through_a_large_all_to_all():
     seen = [0.0]
     scenario = {"topology": pod("16x16x16", wrap=False), "program": [{"all_to_all": {"size": "64 MB"}}]}

@@ -83,6 +83,7 @@ class Dice:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.thorough(every=3)
 def test_time_bytes_and_capacity(seed):
     result = podsim.run(Dice(seed).scenario())
     assert result.time >= result.bound
@@ -108,12 +109,14 @@ def test_what_enters_a_chip_leaves_it_unless_it_is_for_that_chip(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.thorough(every=3)
 def test_twice_the_speed_takes_half_the_time(seed):
     slow, fast = (podsim.run(Dice(seed, speed).scenario(), exact=True) for speed in (1, 2))
     assert fast.time == pytest.approx(slow.time / 2, rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:20])
+@pytest.mark.thorough(every=3)
 def test_a_rerun_is_identical(seed):
     first, second = (podsim.run(Dice(seed).scenario()) for _ in range(2))
     assert first.summary() == second.summary()

@@ -60,6 +60,7 @@ def random_program(random, topology):
 
 
 @pytest.mark.parametrize("spec", PODS, ids=str)
+@pytest.mark.thorough(every=2)
 def test_folding_changes_nothing(spec, processes):
     topology = podsim.make_topology(spec)
     for seed in range(8):

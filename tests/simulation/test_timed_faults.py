@@ -203,6 +203,7 @@ def random_loops(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.thorough(every=3)
 def test_loops_are_copied_between_events_to_the_same_result(seed):
     short = podsim.run(random_loops(seed))
     assert_same(short, podsim.run(random_loops(seed), shortcuts=False))

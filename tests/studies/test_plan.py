@@ -38,6 +38,7 @@ def times_that_fit(topology, kind, steps):
 
 
 @pytest.mark.parametrize(("model", "batch", "length"), [(DENSE, 8, 1024), (EXPERTS, 2, 32768)])
+@pytest.mark.thorough(every=2)
 def test_no_training_layout_that_a_user_can_write_is_faster(model, batch, length):
     step = {"model": model, "batch": batch, "sequence_length": length, "remat": "none"}
     steps = [
@@ -130,6 +131,7 @@ def some_site(candidates, rng):
         (EXPERTS, "v8i", 16, {"batch": 256, "remat": "full", "microbatches": 1}),
     ],
 )
+@pytest.mark.thorough(every=3)
 def test_bounds_are_never_above_the_simulation(model, chip, chips, settings):
     kind, length = (
         ("decode", "context_length") if "cache_dtype" in settings else ("transformer", "sequence_length")

@@ -143,6 +143,7 @@ print(found.resumed, round(found.rows[0]["time_s"] * 1e6))
 """
 
 
+@pytest.mark.thorough
 def test_a_model_class_of_a_script_reaches_workers_and_resumes_in_another_process(tmp_path):
     def script(source, hash_seed):
         command = [sys.executable, "-c", source, tmp_path]

@@ -41,6 +41,7 @@ def test_operations_against_real_tpus(operations):
 @pytest.mark.parametrize(
     ("name", "fitted", "left_out", "worst"), [("training", 0.06, 0.08, 0.4), ("serving", 0.11, 0.125, 0.5)]
 )
+@pytest.mark.thorough
 def test_steps_against_real_tpus(name, fitted, left_out, worst):
     found = podsim.validate(name)
     (summary,) = found.summary()
