@@ -36,6 +36,10 @@ def peak_memory():
     return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MiB"
 
 
+def two_digits(value):
+    return float(f"{value:.2g}")
+
+
 def print_machine():
     """What the times of a table were taken on."""
     from importlib.metadata import version  # Not at the top: this file also runs as a small go-between.

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measure import HERE, SYSTEM_PYTHON, best_of, command, print_header, print_machine, print_row
+from measure import HERE, SYSTEM_PYTHON, best_of, command, print_header, print_machine, print_row, two_digits
 from workloads import scenario
 
 import podsim
@@ -80,7 +80,7 @@ def others(workload, shape, simulated):
 
 
 def brief(seconds):
-    return show_time(float(f"{seconds:.2g}"))
+    return show_time(two_digits(seconds))
 
 
 def main(with_others):
@@ -95,7 +95,7 @@ def main(with_others):
         data = scenario(workload, tuple(map(int, sides.split("x"))), wrap=not mesh)
         wall, memory = whole_command(data)
         seconds, result = best_of(partial(podsim.run, data))
-        ratio = f"{float(f'{astra * scale / seconds:.2g}'):g}x" if astra else ""
+        ratio = f"{two_digits(astra * scale / seconds):g}x" if astra else ""
         cells = [LABELS[workload], shape, brief(seconds), brief(astra * scale) if astra else "not run", ratio]
         more = others(workload, shape, result.time) if with_others else ()
         print_row(*cells, f"{wall:.1f} s, {memory:.0f} MiB", *more)

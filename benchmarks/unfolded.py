@@ -8,7 +8,7 @@ import sys
 import time
 from unittest import mock
 
-from measure import peak_memory, print_header, print_machine, print_row
+from measure import peak_memory, print_header, print_machine, print_row, two_digits
 
 import podsim
 from podsim.simulation import runner
@@ -52,7 +52,7 @@ def measure(name):
         podsim.run(CASES[name])
     seconds, first = time.process_time() - start, expenses[0]
     size = (first.fixed_bytes + first.growing_bytes) / 2**20
-    print_row(name, f"{seconds:.3g}", f"{float(f'{first.seconds:.2g}'):g}", peak_memory(), f"{size:,.0f} MiB")
+    print_row(name, f"{seconds:.3g}", f"{two_digits(first.seconds):g}", peak_memory(), f"{size:,.0f} MiB")
 
 
 def main(words):

@@ -26,9 +26,12 @@ def history_of(pod: Pod, shared: Program | None, bounds: Bounds, chain: int, dra
     """`bounds` and the longest `chain` of the `shared` program are as they were foreseen before the run."""
     if draws:  # Lucky draws may beat the plain durations.
         bounds = Bounds(pod.symmetry, pod.binding.demand, draws.least)
+    if pod.binding.faults:
+        return _history_with_faults(pod, bounds, shared)
+    if draws:
         busiest = max((int(ticks.max()) for ticks in draws.unit_ticks.values()), default=0)
         chain = max(bounds.longest_chain(shared), busiest) if shared else 0
-    return _history_with_faults(pod, bounds, shared) if pod.binding.faults else _history(pod, bounds, chain)
+    return _history(pod, bounds, chain)
 
 
 def _history(pod: Pod, bounds: Bounds, chain: int) -> History:

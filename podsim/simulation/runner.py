@@ -72,10 +72,11 @@ def simulate(
     With `shortcuts`, what must repeat exactly is simulated once. With `jitter`, nothing repeats.
     The network's `timed_faults` are left out unless they are asked for, as a trial run has no time of day.
     """
-    programs = [script for script in scripts.distinct if isinstance(script, tuple)]
+    distinct = scripts.distinct
+    programs = [script for script in distinct if isinstance(script, tuple)]
     visits = [visit for program in programs for visit in walk(program)]
     _check_size(visits)
-    is_known = len(programs) == len(scripts.distinct)  # A generator's steps are known only as it runs.
+    is_known = len(programs) == len(distinct)  # A generator's steps are known only as it runs.
     can_fold, shortcuts = model.allows_shortcuts and scripts.shared is not None, shortcuts and not jitter
     binding = Binding(patterns, model, visits if is_known else None, can_fold, shortcuts)
     if timed_faults and patterns.topology.timed_faults:
