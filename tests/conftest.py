@@ -21,13 +21,19 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every case of the slow tests")
 
 
+def is_sampled(case, every):
+    """One case in each run of `every`. Its place moves on, or `seed % every` would never vary."""
+    run, place = divmod(case, every)
+    return place == run % every
+
+
 def pytest_collection_modifyitems(config, items):
-    """Without `--thorough`, a test with that mark runs every so many of its cases, or else none."""
+    """Without `--thorough`, a test with that mark runs one in every so many of its cases, or else none."""
     seen, kept, left = Counter(), [], []
     for item in items:
         mark = None if config.getoption("thorough") else item.get_closest_marker("thorough")
         test = item.nodeid.partition("[")[0]
-        is_kept = not mark or ("every" in mark.kwargs and seen[test] % mark.kwargs["every"] == 0)
+        is_kept = not mark or ("every" in mark.kwargs and is_sampled(seen[test], mark.kwargs["every"]))
         (kept if is_kept else left).append(item)
         seen[test] += 1
     config.hook.pytest_deselected(items=left)

@@ -54,7 +54,7 @@ def test_it_is_committed_with_its_figures_and_no_paths(path):
 
 
 @each_notebook
-@pytest.mark.thorough(every=6)
+@pytest.mark.thorough(every=5)  # The first, and the one on JAX.
 def test_it_runs_and_draws_those_figures(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")  # The kernel picks its own, as it does for a user.
     notebook = nbformat.read(path, 4)
