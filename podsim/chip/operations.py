@@ -19,11 +19,6 @@ def stored_bytes(chip: Chip, shape: tuple[int, ...], dtype: str) -> int:
     return number_format(dtype).size(math.prod(shape))
 
 
-def resident_bytes(chip: Chip) -> int:
-    """How much can stay on the chip. The other half of its memory buffers what streams past."""
-    return ceil_div(chip.cores * chip.vmem, 2)
-
-
 @dataclass(frozen=True)
 class Matmul:
     """`batch` separate multiplies of inputs (m x k) by weights (k x n). The product is in `dtype` too."""
@@ -75,7 +70,7 @@ class Matmul:
         """The least HBM traffic that the on-chip memory allows."""
         m, k, n = self.m, self.k, self.n
         inputs, weights, output = (stored_bytes(chip, size, self.dtype) for size in [(m, k), (k, n), (m, n)])
-        room = resident_bytes(chip)
+        room = chip.resident_bytes
         sums = ceil_div(room, 4)
         height = min(m, max(math.isqrt(sums), sums // n))
         # How often inputs and weights are read if what stays on the chip is part of each matrix in turn.

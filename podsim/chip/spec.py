@@ -274,6 +274,11 @@ class Chip(Extensible):
         return _one_device(self) if self.devices > 1 else self
 
     @property
+    def resident_bytes(self) -> int:
+        """How much can stay on the chip. The other half of its memory buffers what streams past."""
+        return (self.cores * self.vmem + 1) // 2
+
+    @property
     def without_step_losses(self) -> "Chip":
         """The chip as it runs single kernels, for a program that lists all its copies and waits itself."""
         return self.model_copy(update={"training": TrainingLosses()})

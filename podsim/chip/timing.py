@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from podsim.chip.cost import Cost, roofline
-from podsim.chip.operations import Elementwise, Matmul, Operation, resident_bytes, stored_bytes, transfer
+from podsim.chip.operations import Elementwise, Matmul, Operation, stored_bytes, transfer
 from podsim.chip.spec import Chip
 from podsim.chip.tiles import ceil_div
 from podsim.inputs.errors import InputError
@@ -73,7 +73,7 @@ def _fusion(chip: Chip, operations: Sequence[Operation]) -> Cost:
         if isinstance(after, Matmul) and weights:
             # A multiply needs whole rows. If they do not all fit, either they come in bands, each of
             # which reads the weights again, or they go through HBM after all.
-            bands = ceil_div(stored_bytes(chip, (after.m, after.k), after.dtype), resident_bytes(chip))
+            bands = ceil_div(stored_bytes(chip, (after.m, after.k), after.dtype), chip.resident_bytes)
             both = weights + stored_bytes(chip, after.weight_shape, after.dtype)
             extra = min((bands - 1) * both, round_trip.hbm_bytes)
             change += Cost(hbm_bytes=extra, reread_bytes=extra)

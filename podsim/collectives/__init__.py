@@ -2,8 +2,7 @@
 
 from podsim.collectives.catalogue import ALGORITHMS, register
 from podsim.collectives.groups.group import Axis, Group
-from podsim.collectives.proof import check
-from podsim.collectives.replay import ScheduleError, replay
+from podsim.collectives.proof import ScheduleError, check, replay
 from podsim.collectives.schedule import AnyKind, Kind, Part, Schedule, Stage
 
 __all__ = [

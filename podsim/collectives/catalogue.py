@@ -1,7 +1,10 @@
-"""The named algorithms."""
+"""The named algorithms, and how a step asks for one: by name, or as a file."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, get_args
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, get_args
+
+from pydantic import BeforeValidator, Field
 
 from podsim.collectives.algorithms import broadcasts, pairs, shifts
 from podsim.collectives.algorithms.balance import balanced_shares, rotations
@@ -11,9 +14,9 @@ from podsim.collectives.algorithms.spanning import spanning_trees
 from podsim.collectives.choosing.estimates import flood_time
 from podsim.collectives.groups.group import Group
 from podsim.collectives.schedule import AnyKind, Kind, RootedKind, Schedule
-from podsim.inputs.errors import InputError
+from podsim.inputs.errors import InputError, brief
 from podsim.inputs.registry import Registry
-from podsim.inputs.schema import choose
+from podsim.inputs.schema import Model, RelativePath, choose
 
 Builder = Callable[[Any, int, Group], Schedule]
 """It takes one of its kinds, the size and the group."""
@@ -44,6 +47,36 @@ def register(
         raise InputError(f"{kinds!r} is not a list of collectives; give one such as ['all_reduce']", "kinds")
     known: Any = tuple(choose(kind, get_args(AnyKind), "collective") for kind in kinds)
     return ALGORITHMS.decorator(name, lambda build: Algorithm(build, known, prove))
+
+
+class MscclFile(Model):
+    """A schedule in MSCCL's XML format."""
+
+    msccl: RelativePath
+    """The file. GPU i is the chip at place i of each group, and `size` is cut into `nchunksperloop`
+    chunks."""
+
+
+def _name_or_file(value: Any) -> Any:
+    if not isinstance(value, str | Mapping | MscclFile) or str(value).lower().endswith(".xml"):
+        raise InputError(f"{brief(value)} is not an algorithm; give a name, or a file as {{msccl: file.xml}}")
+    return value
+
+
+def _list_names(schema: dict[str, Any]) -> None:
+    schema["examples"] = [*CHOOSERS, *ALGORITHMS]
+
+
+AlgorithmChoice = Annotated[
+    str | MscclFile, BeforeValidator(_name_or_file), Field(json_schema_extra=_list_names)
+]
+
+
+def chosen(algorithm: AlgorithmChoice, kind: AnyKind) -> str | Path:
+    """The file, or the name as the registry spells it. It must be one that can run `kind`."""
+    if isinstance(algorithm, MscclFile):
+        return algorithm.msccl
+    return ALGORITHMS.choose(algorithm, lambda entry: kind in entry.kinds, f"{kind} algorithm")
 
 
 @register("ring", [*SHARDED, *ROOTED])

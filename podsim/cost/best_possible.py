@@ -16,8 +16,8 @@ from podsim.network import Messages, Topology
 from podsim.network.metrics.partitions import Partition, partitions
 
 
-class Limit(NamedTuple):
-    """That of one kind of collective among some groups, for a buffer of any size."""
+class NetworkBound(NamedTuple):
+    """The best possible time of one kind of collective among some groups, for a buffer of any size."""
 
     seconds_per_byte: float
     latency: float
@@ -29,11 +29,11 @@ class Limit(NamedTuple):
         return max(size * self.seconds_per_byte, self.latency) if size else 0.0
 
 
-def for_collective(topology: Topology, kind: str, members: Ints, root: int = 0) -> Limit:
+def for_collective(topology: Topology, kind: str, members: Ints, root: int = 0) -> NetworkBound:
     """`members` holds ranks, as [group, index]. An all-to-all is even, and is held only to the cuts."""
     chips = members.shape[1]
     ends = np.full(chips, members[0, root]), members[0]
-    return Limit(
+    return NetworkBound(
         seconds_per_byte=max(_through_cuts(each, kind, members, root) for each in partitions(topology)),
         latency=_least_latency(topology, *(ends[::-1] if kind == "reduce" else ends)),
         shards=1 if kind in ("all_reduce", "broadcast", "reduce") else chips,
@@ -96,7 +96,7 @@ def _slowest_part(partition: Partition, part: Ints, leaving: Floats, entering: F
 
 def _least_latency(topology: Topology, sources: Ints, targets: Ints) -> float:
     """That of the farthest pair."""
-    near = sources // topology.slice_chips == targets // topology.slice_chips
+    near = ~topology.crosses_slices(sources, targets)
     hop = topology.wiring.latency[topology.wiring.is_ici]
     seconds = (
         float(topology.hops(sources[near], targets[near]).max() * hop.min())

@@ -1,14 +1,18 @@
 """The bytes that messages put on each link, and the least time that those take."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.compiled import kernel
+from podsim.cost.overheads import between_slices, within_slice
 from podsim.network import Loads, Messages, Routes, Topology
 from podsim.network.routing.dimension_order import part_of
 from podsim.network.routing.routes import Summing
+
+PROBE_BYTES = 2**20  # Large enough that cutting it among routes rounds off next to nothing.
 
 
 def link_loads(topology: Topology, batches: Iterable[Messages], are_many: bool = False) -> Loads:
@@ -43,3 +47,31 @@ def _add(routes: Routes, sizes: Ints, totals: Ints) -> None:
             part, route = part_of(size, turn, count), routes.first[pair] + turn
             for link in routes.links[routes.starts[route] : routes.starts[route + 1]]:
                 totals[link] += part
+
+
+class StepCost(NamedTuple):
+    """The seconds of one step of a ring, in which all chips send to their neighbours at once.
+
+    They are those of the slowest pair of neighbours, with any faults.
+    """
+
+    seconds_per_byte: float
+    """For each byte that a chip sends to each of its neighbours."""
+    adding: float
+    """For each byte that a chip adds."""
+    latency: float
+
+
+def step_cost(topology: Topology, sources: Ints, targets: Ints) -> StepCost:
+    loads = link_loads(topology, [Messages(sources, targets, np.full(len(sources), PROBE_BYTES))])
+    seconds_per_byte = float(link_seconds(topology, loads).max()) / PROBE_BYTES
+    abroad = topology.crosses_slices(sources, targets)
+    if abroad.any():
+        peers = np.bincount(sources[abroad]).max()
+        overhead = between_slices(topology, sources[abroad], targets[abroad], int(peers), added=1, piece=0)
+        seconds_per_byte = max(seconds_per_byte, overhead.sending)
+    else:
+        overhead = within_slice(topology, added=1)
+        seconds_per_byte *= max(1, overhead.sending * topology.link.bandwidth)
+    latency = longest_latency(topology, sources, targets) + overhead.delay
+    return StepCost(seconds_per_byte, overhead.adding, latency)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Bools, Ints
+from podsim.arrays import Ints
 from podsim.chip import Chip
-from podsim.chip.operations import resident_bytes
 from podsim.network import Topology
 from podsim.network.topologies.slices import is_small
 
@@ -23,13 +22,9 @@ class Overhead(NamedTuple):
     """How much later each piece arrives. The next piece need not wait for that."""
 
 
-def crosses_slices(topology: Topology, sources: Ints, targets: Ints) -> Bools:
-    return np.asarray(sources // topology.slice_chips != targets // topology.slice_chips)
-
-
 def spilled_share(topology: Topology, size: int) -> float:
     """The share of a buffer that does not fit in VMEM. Within a slice, only adding to that takes time."""
-    return max(0.0, 1 - resident_bytes(topology.chip) / size) if topology.chip and size else 0.0
+    return max(0.0, 1 - topology.chip.resident_bytes / size) if topology.chip and size else 0.0
 
 
 def within_slice(topology: Topology, added: float) -> Overhead:

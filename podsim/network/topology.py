@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Bools, Floats, Ints
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.network.faults.timed import TimedFault
@@ -227,11 +227,14 @@ class Topology(ABC):
         """Whether the parts of a message that is cut among routes keep in step. See `Router`."""
         return getattr(self.router, "sprays", False)
 
+    def crosses_slices(self, sources: Ints, targets: Ints) -> Bools:
+        return np.asarray(sources // self.slice_chips != targets // self.slice_chips)
+
     def routes(self, sources: Ints, targets: Ints) -> Routes:
         """The routes from each source to its target, which is another chip."""
         if self.slices == 1:
             return self.router.routes(sources, targets)
-        abroad = sources // self.slice_chips != targets // self.slice_chips
+        abroad = self.crosses_slices(sources, targets)
         trips = self.wiring.trips(sources[abroad], targets[abroad])
         routes = Routes.of(np.ones(len(trips), int), np.full(len(trips), trips.shape[1]), trips.ravel())
         if abroad.all():

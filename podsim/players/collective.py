@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from podsim import program
 from podsim.arrays import Floats, Ints
 from podsim.collectives import Group, Kind, Schedule, Stage
-from podsim.collectives.replay import owners, replay_stage
+from podsim.collectives.proof import owners, replay_stage
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_size

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from podsim.arrays import Floats, Ints
+from podsim.collectives.lower_bounds import best_possible_time
 from podsim.collectives.patterns.pattern import Pattern
 from podsim.cost.bounds import launch_of
 from podsim.program import Operation, Section, Transfer, Work
@@ -156,8 +157,10 @@ class Log:
             fields = self.shared[key] = {"loads": Lazy(pattern.loads(binding.symmetry))}
             fields["time_scale"] = transfer.time_scale
             if isinstance(transfer, GroupTransfer):
-                limits = binding.patterns.limits
-                fields["best_possible"] = Lazy(lambda: limits.of(transfer) * transfer.time_scale)
+                group = binding.patterns.group(transfer.groups, transfer.root)
+                fields["best_possible"] = Lazy(
+                    lambda: best_possible_time(transfer, group) * transfer.time_scale
+                )
             if (routed := binding.of(transfer)) and routed.demand and (sent := pattern.messages):
                 fields |= {
                     "sent": len(self.sent),

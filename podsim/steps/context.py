@@ -9,7 +9,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.chip import Chip, Cost
 from podsim.collectives import AnyKind
-from podsim.collectives.choosing.choice import AlgorithmChoice, MscclFile, chosen
+from podsim.collectives.catalogue import AlgorithmChoice, MscclFile, chosen
 from podsim.collectives.patterns.lookup import Patterns
 from podsim.inputs.errors import InputError, Key, brief, suggest
 from podsim.network import Topology

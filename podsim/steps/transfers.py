@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, model_validator
 
 from podsim.collectives import AnyKind
-from podsim.collectives.choosing.choice import AlgorithmChoice
+from podsim.collectives.catalogue import AlgorithmChoice
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Bytes, beside_document, split_names
 from podsim.inputs.tables.matrices import from_frame, is_frame, read_matrix

@@ -19,7 +19,7 @@ from podsim.collectives.algorithms.trees import (
 )
 from podsim.collectives.groups.geometry import GroupGeometry
 from podsim.collectives.groups.group import Group, over_cables
-from podsim.collectives.replay import shards
+from podsim.collectives.proof import shards
 from podsim.collectives.schedule import AnyKind, Kind, RootedKind, Schedule, Stage, even_cuts, from_spreading
 
 

@@ -57,11 +57,10 @@ def _trees(group: Group, kind: AnyKind, roots: bytes) -> tuple[ChunkTrees | None
     """Those that the sums go up, and those that the copies go down."""
     # Numba is slow to import, and a run that only computes has no need of it.
     from podsim.collectives.algorithms.tree_packing import EdgeCosts, Growth, pack
-    from podsim.cost.best_possible import for_collective
 
     sources, targets = _edges(group)
     ends = np.array([(targets, sources)] * adds(kind) + [(sources, targets)] * copies(kind))
-    least = for_collective(group.topology, kind, group.members, group.root).seconds_per_byte
+    least = group.network_bound(kind).seconds_per_byte
     costs = EdgeCosts.of(group.topology, group.members.T[sources], group.members.T[targets], least)
     growth = Growth.of(ends[:, 0], ends[:, 1], group.size)
     parents, depths = pack(growth, costs, np.frombuffer(roots, np.int64).copy())

@@ -17,7 +17,8 @@ from podsim.collectives.schedule import AnyKind, Part, Schedule, Stage, adds, co
 from podsim.network import Topology
 
 if TYPE_CHECKING:
-    from podsim.cost.neighbours import StepCost
+    from podsim.cost.best_possible import NetworkBound
+    from podsim.cost.loads import StepCost
 
 MOST_DIRECT_MESSAGES = 2**16  # Along one axis. Past that, an axis is taken in several stages.
 ALWAYS_DIRECT, LONGEST_DIRECT = 40, 128  # Lengths of an axis.
@@ -182,9 +183,21 @@ class Group:
     def cost_of(self, sources: Ints, targets: Ints) -> StepCost:
         """What it takes for some indices to send to others at once, in every group."""
         # Numba is slow to import, and a run that only computes has no need of it.
-        from podsim.cost.neighbours import step_cost
+        from podsim.cost.loads import step_cost
 
         return step_cost(self.topology, self.members[:, sources].ravel(), self.members[:, targets].ravel())
+
+    def network_bound(self, kind: str) -> NetworkBound:
+        """The time that no algorithm could beat for a collective of this kind."""
+        from podsim.cost.best_possible import for_collective
+
+        if kind not in self._network_bounds:
+            self._network_bounds[kind] = for_collective(self.topology, kind, self.members, self.root)
+        return self._network_bounds[kind]
+
+    @cached_property
+    def _network_bounds(self) -> dict[str, NetworkBound]:
+        return {}
 
     def _made_direct(self, axes: Sequence[Axis]) -> tuple[Axis, ...]:
         """Long ones are split, as their messages grow with the square of the length."""

@@ -11,8 +11,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.collectives.msccl.reading import Block, MscclStep, read_algo
 from podsim.collectives.msccl.running import Message, MscclRun
-from podsim.collectives.proof import check
-from podsim.collectives.replay import ScheduleError
+from podsim.collectives.proof import ScheduleError, check
 from podsim.collectives.schedule import Action, AnyKind, Schedule, Stage, even_cuts
 from podsim.inputs.errors import InputError
 

@@ -16,8 +16,7 @@ from podsim.collectives.patterns.limits import (
     check_messages,
     check_traffic,
 )
-from podsim.collectives.patterns.real_chips import Losses
-from podsim.cost.crossings import Crossing, loses_between_slices
+from podsim.collectives.patterns.real_chips import Crossing, Losses
 from podsim.cost.loads import link_loads
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
@@ -83,9 +82,7 @@ class ExchangePattern:
         return Traffic(chips, connections, Pieces.of_messages(sizes))
 
     def losses(self, symmetry: Symmetry) -> Losses:
-        if not loses_between_slices(self.topology):
-            return Losses()
-        return Losses(crossing=Crossing.of(self.topology, self._link_loads(symmetry)))
+        return Losses(crossing=Crossing.of(self.topology, partial(self._link_loads, symmetry)))
 
     def is_dense(self, symmetry: Symmetry) -> bool:
         instants = count = self._count(symmetry)

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from podsim.collectives.catalogue import ALGORITHMS, CHOOSERS
 from podsim.collectives.choosing.auto import Chooser
 from podsim.collectives.groups.group import Group
-from podsim.collectives.network_limits import NetworkLimits
 from podsim.collectives.patterns.pattern import Pattern
-from podsim.collectives.proof import check, check_form, is_quick_to_check
-from podsim.collectives.replay import ScheduleError
+from podsim.collectives.patterns.real_chips import Crossing
+from podsim.collectives.proof import ScheduleError, check, check_form, is_quick_to_check
 from podsim.collectives.schedule import AnyKind, Schedule
-from podsim.cost.crossings import Crossing
 from podsim.inputs.errors import InputError, at
 from podsim.network import Topology
 from podsim.program import Exchange, Groups, Permutation, Transfer
@@ -30,7 +27,7 @@ class Patterns:
     """Equal transfers share a pattern, so a layer costs the same however often it appears."""
 
     def __init__(self, topology: Topology) -> None:
-        self.topology, self.limits = topology, NetworkLimits(topology)
+        self.topology = topology
         self._groups: dict[tuple[Groups, int], Group] = {}
         self._files: dict[Hashable, MscclSchedule] = {}
         # Each transfer is kept beside its pattern, as its key may hold the id of its matrix.
@@ -38,7 +35,7 @@ class Patterns:
         self._crossings: dict[int, tuple[object, Crossing | None]] = {}
 
     def of(self, transfer: Transfer) -> Pattern | None:
-        """None if it has nothing to send."""
+        """The transfer's pattern, or None if it has nothing to send."""
         if transfer.key not in self._known:
             if transfer.is_empty:
                 return None
@@ -58,14 +55,14 @@ class Patterns:
             self._file(transfer.algorithm, transfer).check_playable()
         elif transfer.algorithm in CHOOSERS and (pattern := self.of(transfer)):
             transfer = replace(transfer, algorithm=pattern.algorithm)
-        return self._schedule(transfer, self.group(transfer.groups, transfer.root))
+        return self._schedule(transfer)
 
-    def _schedule(self, transfer: GroupTransfer, group: Group) -> tuple[Schedule, str]:
+    def _schedule(self, transfer: GroupTransfer) -> tuple[Schedule, str]:
         kind = cast(AnyKind, transfer.kind)
         size = transfer.even_size if isinstance(transfer, Exchange) else transfer.size
         if isinstance(transfer.algorithm, Path):
             return self._file(transfer.algorithm, transfer).of_size(size), transfer.algorithm.name
-        name = transfer.algorithm
+        name, group = transfer.algorithm, self.group(transfer.groups, transfer.root)
         schedule = ALGORITHMS[name].build(kind, size, group)
         if not ALGORITHMS.is_built_in(name):
             _prove(name, schedule, kind, size, group)
@@ -74,9 +71,8 @@ class Patterns:
     def _file(self, path: Path, transfer: GroupTransfer) -> MscclSchedule:
         from podsim.collectives.msccl.scheduling import MscclSchedule
 
-        if (
-            key := (path, cast(AnyKind, transfer.kind), transfer.groups.size, transfer.root)
-        ) not in self._files:
+        key = path, cast(AnyKind, transfer.kind), transfer.groups.size, transfer.root
+        if key not in self._files:
             with at("algorithm"):
                 self._files[key] = MscclSchedule(*key)
         return self._files[key]
@@ -88,14 +84,7 @@ class Patterns:
 
         match transfer:
             case GroupTransfer():
-                group, build = (
-                    self.group(transfer.groups, transfer.root),
-                    partial(self._by_algorithm, transfer),
-                )
-                if transfer.algorithm not in CHOOSERS:
-                    return build(transfer.algorithm, group)
-                chooser = Chooser(cast(AnyKind, transfer.kind), transfer.size, group, build)
-                return chooser.best() if transfer.algorithm == "best" else chooser.auto()
+                return self._by_algorithm(transfer)
             case Injection():
                 return Injected(self.topology, transfer)
             case Permutation():
@@ -105,19 +94,30 @@ class Patterns:
                 return Permuted(self.topology, transfer, self._crossings[id(company)][1])
         raise TypeError(f"no pattern is known for a {type(transfer).__name__}")
 
-    def _by_algorithm(self, transfer: GroupTransfer, algorithm: str | Path, group: Group) -> Pattern | None:
+    def _by_algorithm(self, transfer: GroupTransfer) -> Pattern | None:
         from podsim.collectives.patterns.exchange import ExchangePattern
         from podsim.collectives.patterns.relayed import Relayed, relayed
         from podsim.collectives.patterns.scheduled import Scheduled
 
-        transfer, topology = replace(transfer, algorithm=algorithm), group.topology
-        if not isinstance(transfer, Exchange):
-            return Scheduled(topology, group.members, *self._schedule(transfer, group))
-        if algorithm == "direct":
-            return ExchangePattern(topology, transfer)
-        if isinstance(algorithm, Path):
-            return Relayed(topology, group.members, *self._schedule(transfer, group))
-        return relayed(topology, transfer, *self._schedule(transfer, group))
+        match transfer:
+            # A message costs nothing but its bytes, so `auto` has little to gain from relays.
+            case Exchange(algorithm="auto" | "direct"):
+                return ExchangePattern(self.topology, transfer)
+            case GroupTransfer() if transfer.algorithm in CHOOSERS:
+                return self._choose(transfer)
+            case Exchange(algorithm=Path()):
+                return Relayed(self.topology, transfer.groups.members, *self._schedule(transfer))
+            case Exchange():
+                return relayed(self.topology, transfer, *self._schedule(transfer))
+        return Scheduled(self.topology, transfer.groups.members, *self._schedule(transfer))
+
+    def _choose(self, transfer: GroupTransfer) -> Pattern | None:
+        def build(name: str) -> Pattern | None:
+            return self._by_algorithm(replace(transfer, algorithm=name))
+
+        group = self.group(transfer.groups, transfer.root)
+        chooser = Chooser(cast(AnyKind, transfer.kind), transfer.size, group, build)
+        return chooser.best() if transfer.algorithm == "best" else chooser.auto()
 
 
 def _prove(name: str, schedule: Schedule, kind: AnyKind, size: int, group: Group) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from podsim.collectives.patterns.real_chips import Losses
+from podsim.collectives.patterns.real_chips import Crossing, Losses
 from podsim.collectives.patterns.scheduled import Scheduled
 from podsim.collectives.schedule import Schedule, Stage
-from podsim.cost.crossings import Crossing, loses_between_slices
 from podsim.cost.loads import link_loads
 from podsim.network import Messages, Topology
 from podsim.network.symmetry import Symmetry
@@ -20,8 +19,7 @@ class Permuted(Scheduled):
     def __init__(self, topology: Topology, permutation: Permutation, crossing: Crossing | None) -> None:
         sources, targets, sizes = _messages(permutation)
         chips = np.union1d(sources, targets)
-        columns = chips.searchsorted(sources), chips.searchsorted(targets), 0 * sizes, sizes
-        stage = Stage.of_messages("copy", np.stack(columns, axis=1))
+        stage = Stage.between("copy", chips.searchsorted(sources), chips.searchsorted(targets), 0, sizes)
         super().__init__(topology, chips[None], Schedule([stage]))
         self.crossing = crossing
 
@@ -30,9 +28,7 @@ class Permuted(Scheduled):
 
 
 def crossing_of(topology: Topology, permutations: Iterable[Permutation]) -> Crossing | None:
-    if not loses_between_slices(topology):
-        return None
-    return Crossing.of(topology, link_loads(topology, map(_messages, permutations)))
+    return Crossing.of(topology, lambda: link_loads(topology, map(_messages, permutations)))
 
 
 def _messages(permutation: Permutation) -> Messages:

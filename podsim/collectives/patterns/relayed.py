@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,13 +10,11 @@ from podsim.arrays import Ints
 from podsim.collectives.algorithms.shifts import Shifted
 from podsim.collectives.patterns.exchange import ExchangePattern
 from podsim.collectives.patterns.limits import check_relayed
-from podsim.collectives.patterns.real_chips import Losses
+from podsim.collectives.patterns.real_chips import Crossing, Losses
 from podsim.collectives.patterns.scheduled import Scheduled
-from podsim.collectives.proof import in_segments
-from podsim.collectives.replay import replay_stage
+from podsim.collectives.proof import in_segments, replay_stage
 from podsim.collectives.schedule import Schedule, Stage, even_cuts
-from podsim.cost.crossings import Crossing, loses_between_slices
-from podsim.cost.overheads import Overhead, crosses_slices
+from podsim.cost.overheads import Overhead
 from podsim.network import Loads, Topology
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic.demand import Traffic
@@ -30,14 +28,14 @@ class Relayed(Scheduled):
     def losses(self, symmetry: Symmetry) -> Losses:
         chip = self.topology.chip
         step = Overhead(delay=chip.ici.step if chip and chip.ici and len(self.adds) > 1 else 0.0)
-        return Losses(step, step, self._crossing(symmetry) if loses_between_slices(self.topology) else None)
+        return Losses(step, step, Crossing.of(self.topology, partial(self._loads_of_a_stage, symmetry)))
 
-    def _crossing(self, symmetry: Symmetry) -> Crossing | None:
-        # A fixed cost follows the bytes of one stage, and not those of all.
+    def _loads_of_a_stage(self, symmetry: Symmetry) -> Loads:
+        """The mean over the stages that leave a slice, as each of those pays its own fixed cost."""
         links, sizes = self.loads(symmetry)()
-        abroad = crosses_slices(self.topology, *self.members[0, [self.pair_sources, self.pair_targets]])
+        abroad = self.topology.crosses_slices(*self.members[0, [self.pair_sources, self.pair_targets]])
         stages = np.unique(self.pieces.stages[abroad[self.pair_of_leg[self.pieces.first]]])
-        return Crossing.of(self.topology, Loads(links, -(-sizes // max(1, len(stages)))))
+        return Loads(links, -(-sizes // max(1, len(stages))))
 
 
 class EvenlyShifted:

@@ -1,22 +1,38 @@
-"""The pattern of a schedule, run by every group."""
+"""The pattern of a schedule, run by every group.
+
+The stages' paths are joined into one. A leg is one step of that path, and a pair is a leg's two indices.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from podsim.arrays import Bools, Ints, runs_of, starts_of
-from podsim.collectives.legs import PathPieces, leg_totals, mark_chips, number_pairs
+from podsim.arrays import NONE, Bools, Ints, runs_of, starts_of
 from podsim.collectives.patterns.limits import check_hops, check_routes, check_traffic
 from podsim.collectives.patterns.real_chips import Losses
 from podsim.collectives.schedule import Schedule
+from podsim.compiled import helper, highest_bit, kernel
 from podsim.cost.loads import link_loads
-from podsim.cost.overheads import Overhead, between_slices, crosses_slices, spilled_share, within_slice
+from podsim.cost.overheads import Overhead, between_slices, spilled_share, within_slice
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic.demand import MOST_HBM_PASSES, Pieces, Traffic, connect, members_among
 from podsim.network.traffic.message_set import MessageSet
+
+_MIXER = 0x2545F4914F6CDD1D  # Any odd number with well-mixed bits.
+
+
+class PathPieces(NamedTuple):
+    """The pieces of all the stages, on one path of indices."""
+
+    stages: Ints
+    first: Ints
+    steps: Ints
+    sizes: Ints
+    """As they are timed."""
 
 
 class Scheduled:
@@ -36,9 +52,9 @@ class Scheduled:
         self.pieces = PathPieces(np.arange(len(stages)).repeat(counts), first, steps, timed)
         self.size = int(max(stage.stop.max(initial=0) for stage in stages))
         self.is_padded = not np.array_equal(sizes, self.pieces.sizes)
-        used, self.leg_bytes = leg_totals(len(self.path), self.pieces.first, self.pieces.steps, sizes)
+        used, self.leg_bytes = _leg_totals(len(self.path), self.pieces.first, self.pieces.steps, sizes)
         with np.errstate(over="ignore"):  # Hashes overflow on purpose.
-            self.pair_of_leg, pairs = number_pairs(self.path, used, self.leg_bytes)
+            self.pair_of_leg, pairs = _number_pairs(self.path, used, self.leg_bytes)
         self.pair_sources, self.pair_targets, self.pair_bytes = pairs
         self.messages = MessageSet(members, pairs=pairs)
 
@@ -97,7 +113,7 @@ class Scheduled:
         if not topology.chip:
             return Losses()
         sources, targets = self.members[:, self.pair_sources], self.members[:, self.pair_targets]
-        abroad = crosses_slices(topology, sources, targets)
+        abroad = topology.crosses_slices(sources, targets)
         near = far = Overhead()
         if not abroad.all():
             _, added = self._busy_pairs(np.asarray(~abroad.all(axis=0)))
@@ -133,7 +149,7 @@ class Scheduled:
         marks = np.zeros(self.topology.chips, np.int64)
         with np.errstate(over="ignore"):
             members = np.ascontiguousarray(self.members, np.int64)
-            mark_chips(
+            _mark_chips(
                 members, self.path, self.pair_of_leg, np.ascontiguousarray(offsets), self.pieces, marks
             )
         return marks
@@ -154,3 +170,63 @@ def _merge_equal(symmetry: Symmetry, sources: Ints, targets: Ints) -> tuple[Ints
     keys = symmetry.topology.offsets(sources, targets) * len(symmetry.chips) + symmetry.chip_classes[sources]
     _, examples, legs = np.unique(keys, return_index=True, return_inverse=True)
     return sources[examples], targets[examples], legs
+
+
+@kernel
+def _leg_totals(legs: int, first: Ints, steps: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+    """The legs that some piece takes, and the bytes on every leg, by adding up differences."""
+    pieces, totals = np.zeros(legs, np.int64), np.zeros(legs, np.int64)
+    for piece, size in enumerate(sizes):
+        start, stop = first[piece], first[piece] + steps[piece]
+        pieces[start], totals[start] = pieces[start] + 1, totals[start] + size
+        pieces[stop], totals[stop] = pieces[stop] - 1, totals[stop] - size
+    used, count = np.empty(legs, np.int64), 0
+    for leg in range(legs - 1):
+        pieces[leg + 1] += pieces[leg]
+        totals[leg + 1] += totals[leg]
+        used[count] = leg
+        count += pieces[leg] > 0
+    return used[:count], totals
+
+
+@kernel
+def _number_pairs(path: Ints, used: Ints, leg_bytes: Ints) -> tuple[Ints, Ints]:
+    """Each leg's pair, and the rows of the pairs' sources, targets and bytes. Sorting is far slower."""
+    pair_of_leg, pairs = np.zeros(len(path), np.int64), np.empty((3, len(used)), np.int64)
+    sources, targets, totals = pairs[0], pairs[1], pairs[2]
+    slots, count = np.full(4 << highest_bit(len(used) + 1), NONE, np.int32), 0  # A hash table of pairs.
+    for leg in used:
+        source, target = path[leg], path[leg + 1]
+        slot = _mixed((source << 32) + target) & (len(slots) - 1)
+        while slots[slot] != NONE and (sources[slots[slot]] != source or targets[slots[slot]] != target):
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] == NONE:
+            slots[slot], sources[count], targets[count], totals[count] = count, source, target, 0
+            count += 1
+        pair_of_leg[leg] = slots[slot]
+        totals[slots[slot]] += leg_bytes[leg]
+    return pair_of_leg, pairs[:, :count].copy()
+
+
+@kernel
+def _mark_chips(
+    members: Ints, path: Ints, pair_of_leg: Ints, offsets: Ints, pieces: PathPieces, marks: Ints
+) -> None:
+    """Fill `marks` with a hash of the pieces that each chip sends, and of where they go from there."""
+    # A rolling hash of the offsets along the path gives that of any piece's part of it at once.
+    rolling, powers = np.zeros(len(path) + 1, np.int64), np.ones(len(path) + 1, np.int64)
+    for leg in range(len(path)):
+        powers[leg + 1] = powers[leg] * _MIXER
+    for group in range(len(members)):
+        for leg, pair in enumerate(pair_of_leg):
+            rolling[leg + 1] = rolling[leg] * _MIXER + _mixed(offsets[group, pair])
+        for piece, first in enumerate(pieces.first):
+            steps, chip = pieces.steps[piece], members[group, path[first]]
+            way = rolling[first + steps] - rolling[first] * powers[steps]
+            marks[chip] = _mixed(_mixed(marks[chip] + way + pieces.stages[piece]) + pieces.sizes[piece])
+
+
+@helper
+def _mixed(value: int) -> int:
+    value = (value + 1) * _MIXER
+    return (value ^ (value >> 29)) * _MIXER

@@ -11,7 +11,6 @@ import numpy as np
 from podsim.chip import Cost, Matmul, number_format
 from podsim.chip.cost import roofline
 from podsim.chip.kernels import array_seconds
-from podsim.chip.operations import resident_bytes
 from podsim.chip.tiles import ceil_div, round_up
 from podsim.workloads.transformer.kernels import (
     BF16,
@@ -67,7 +66,7 @@ class ServingCosts:
 
     def read_ahead(self, layer: Layer) -> float:
         """The share of a layer's dense weights that VMEM can take in while other things run."""
-        return min(1.0, resident_bytes(self.job.device) / self.job.weights(layer)[0])
+        return min(1.0, self.job.device.resident_bytes / self.job.weights(layer)[0])
 
     def dense(self, multiplies: Iterable[Multiply], layer: Layer) -> Cost:
         unread = 1 - self.read_ahead(layer)
