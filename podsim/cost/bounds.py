@@ -13,9 +13,8 @@ from podsim.arrays import Ints
 from podsim.clock import TICKS, check_span, ticks
 from podsim.network import Topology
 from podsim.network.symmetry import Symmetry
-from podsim.program import Barrier, Operation, Program, Repeat, Section, Transfer, Work
+from podsim.program import Barrier, Graph, Node, Operation, Parallel, Program, Repeat, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
-from podsim.program.visitor import LongestChain
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +26,9 @@ class Demand:
     link_time: Ints
     """How long each of `links` sends."""
     floor: Ints
-    """For each of `chips`, the time from the first one's start to its own end,"""
+    """For each of `chips`, the time from the first one's start to its own end."""
     own_time: Ints
-    """and the time from its own start."""
+    """For each of `chips`, the time from its own start to its end."""
     least_time: int
 
 
@@ -53,8 +52,11 @@ def launch_of(transfer: Transfer, topology: Topology) -> int:
     return round(launch(topology, isinstance(transfer, GroupTransfer)) * transfer.time_scale)
 
 
-class Bounds(LongestChain):
-    """The times of its chain are the earliest for each chip, and then for whichever chip is last."""
+class Bounds:
+    """Two lower bounds on a run's time: its longest chain of steps, and its busiest link or unit.
+
+    Along a chain, `times` holds the earliest time for each class of chips, and then for whichever is last.
+    """
 
     def __init__(
         self, symmetry: Symmetry, demand: Callable[[Transfer], Demand | None], work_scale: float = 1.0
@@ -64,7 +66,7 @@ class Bounds(LongestChain):
 
     def longest_chain(self, program: Program) -> int:
         """The time that the longest chain of steps needs, each with the links and units to itself."""
-        return int(self.after(program, np.zeros(len(self.symmetry.chips) + 1, np.int64)).max())
+        return int(self._after(program, np.zeros(len(self.symmetry.chips) + 1, np.int64)).max())
 
     def busiest_resource(self, runs: Iterable[tuple[Operation, Ints | None, int]]) -> int:
         """The time that the busiest link or unit needs. `runs` holds operations, their ranks and counts."""
@@ -93,14 +95,56 @@ class Bounds(LongestChain):
             link_time[demand.links] += count * demand.link_time
         return int((link_time + self.symmetry.latency).max(where=link_time > 0, initial=0))
 
-    def after_work(self, work: Work, times: Ints) -> Ints:
+    def _after(self, program: Program, times: Ints) -> Ints:
+        """When `program` can have ended, if it starts at `times`."""
+        times = times.copy()
+        for node in program:
+            times = self._after_node(node, times)
+        return times
+
+    def _after_node(self, node: Node, times: Ints) -> Ints:
+        """It may change `times` in place."""
+        match node:
+            case Work():
+                return self._after_work(node, times)
+            case Transfer():
+                return self._after_transfer(node, times)
+            case Repeat():
+                return self._after_repeat(node, times)
+            case Parallel():
+                return self._after_tasks(node.branches, [[]] * len(node.branches), times)
+            case Graph():
+                return self._after_tasks(node.tasks, node.followers, times)
+            case Barrier():
+                # The slice that stands for all chips also takes in the time of whichever is last.
+                chips = self._classes(node.chips)
+                times[chips] = times[chips].max()
+            # A chip's own program does not say when the others join its transfers, so it bounds nothing.
+            case Section(is_own=False):
+                if node.start:
+                    chips = self._classes(node.chips)
+                    times[chips] = np.maximum(times[chips], ticks(node.start))
+                return self._after(node.body, times)
+        return times
+
+    def _after_tasks(self, tasks: tuple[Program, ...], followers: list[list[int]], times: Ints) -> Ints:
+        starts: dict[int, Ints] = {}
+        latest = times
+        for task, program in enumerate(tasks):
+            end = self._after(program, starts.pop(task, times))
+            latest = np.maximum(latest, end)
+            for follower in followers[task]:
+                starts[follower] = np.maximum(starts.get(follower, end), end)
+        return latest
+
+    def _after_work(self, work: Work, times: Ints) -> Ints:
         chips, time = self._work(work, work.chips)
         times[:-1][chips] += time
         if work.chips is None:
             times[-1] += time.min()
         return times
 
-    def after_transfer(self, transfer: Transfer, times: Ints) -> Ints:
+    def _after_transfer(self, transfer: Transfer, times: Ints) -> Ints:
         if demand := self.demand(transfer):
             fixed = launch_of(transfer, self.symmetry.topology)
             starts = times[demand.chips] + fixed
@@ -109,25 +153,13 @@ class Bounds(LongestChain):
             times[-1] = max(times[-1] + own, starts.min() + demand.least_time)
         return times
 
-    def after_barrier(self, barrier: Barrier, times: Ints) -> Ints:
-        # The slice that stands for all chips also takes in the time of whichever is last.
-        chips = self._classes(barrier.chips)
-        times[chips] = times[chips].max()
-        return times
-
-    def at_start(self, section: Section, times: Ints) -> Ints:
-        if section.start:
-            chips = self._classes(section.chips)
-            times[chips] = np.maximum(times[chips], ticks(section.start))
-        return times
-
-    def after_repeat(self, repeat: Repeat, times: Ints) -> Ints:
+    def _after_repeat(self, repeat: Repeat, times: Ints) -> Ints:
         """Take the chips as level with the earliest. Every round then moves them all on by the least gain."""
         involved = self._classes(repeat.chips)
         starts = times[:-1][involved]
         if not len(starts):
             return times
-        gains = self.after(repeat.body, np.zeros_like(times))
+        gains = self._after(repeat.body, np.zeros_like(times))
         least = int(gains[:-1][involved].min())
         check_span(repeat.times * least / TICKS)
         last_start = starts.min() + (repeat.times - 1) * least

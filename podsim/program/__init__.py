@@ -11,12 +11,13 @@ from podsim.program.nodes import (
     Section,
     Transfer,
     Unit,
+    Visit,
     Work,
     chips_of,
     together,
+    walk,
 )
 from podsim.program.transfers import Collective, Exchange, Groups, Matrix, Permutation
-from podsim.program.visitor import Visit, walk
 
 __all__ = [
     "Barrier",

@@ -1,15 +1,15 @@
-"""The nodes of a program.
+"""The nodes of a program, and the walk through them.
 
-They are told apart by identity: a chip's k-th run of a `Transfer` joins the other chips' k-th.
+Nodes are told apart by identity: a chip's k-th run of a `Transfer` joins the other chips' k-th.
 So the same `Transfer` must not stand in two branches that can overtake each other.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -181,3 +181,20 @@ def chips_of(nodes: Iterable[Node]) -> Ints | None:
             return None
         ranks.append(node.chips)
     return np.unique(np.concatenate(ranks))
+
+
+class Visit(NamedTuple):
+    op: Work | Transfer | Section
+    runs: int
+    overlaps: bool
+    """Whether the program may run something else beside it."""
+
+
+def walk(program: Program, runs: int = 1, overlaps: bool = False) -> Iterator[Visit]:
+    """Every operation in `program`, in order."""
+    for node in program:
+        if isinstance(node, Work | Transfer | Section):
+            yield Visit(node, runs, overlaps)
+        rounds = node.times if isinstance(node, Repeat) else 1
+        for part in node.parts:
+            yield from walk(part, runs * rounds, overlaps or len(node.parts) > 1)

@@ -18,7 +18,6 @@ from podsim.program import Program, Transfer, Work, walk
 from podsim.service import MOST_PRIORITY, MOST_WEIGHT, Service
 from podsim.steps.checks import checked_program
 from podsim.steps.context import Context
-from podsim.steps.devices import timed
 
 
 def listed(value: Any) -> Any:
@@ -86,7 +85,7 @@ class BaseStep(Model):
         service = {key: value for key in Service._fields if (value := getattr(self, key)) is not None}
         if service:
             context = replace(context, service=context.service._replace(**service))
-        program = tuple(map(timed, checked_program(self.lower(context, self.name or kind))))
+        program = checked_program(self.lower(context, self.name or kind))
         if service and not any(isinstance(op, Transfer) for op, *_ in walk(program)):
             key = next(iter(service))
             raise InputError(f"`{key}` is for messages on links, and this step sends none; remove it", key)

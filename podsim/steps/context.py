@@ -19,7 +19,7 @@ from podsim.program import Barrier, Collective, Exchange, Groups, Matrix, Permut
 from podsim.program.transfers import even_shares
 from podsim.service import ORDINARY, Service
 from podsim.steps.checks import checked_pairs, checked_size, checked_sizes
-from podsim.steps.devices import ChipGroups, WithinChips, merged_messages
+from podsim.steps.devices import ChipGroups, merged_messages, within_chip_seconds
 
 KINDS = get_args(AnyKind)
 
@@ -31,7 +31,7 @@ class Context:
     """What a step needs to know to lower itself. It hands out equal groups and matrices as the same ones.
 
     Where ranks repeat in a group or a permutation, each stands for one of that chip's devices, and sizes
-    are one device's. A transfer that then leaves no chip takes time once it is `devices.timed`.
+    are one device's. A collective that then leaves no chip is `Work`, and no `Transfer`.
     """
 
     placement: Placement
@@ -155,7 +155,7 @@ class Context:
         name: str,
         algorithm: AlgorithmChoice = "auto",
         root: int = 0,
-    ) -> Transfer:
+    ) -> Transfer | Work:
         """A collective of a whole buffer of `size` bytes.
 
         `root` is the place in each group that a broadcast comes from, or that a reduce goes to.
@@ -176,7 +176,7 @@ class Context:
 
     def all_to_all(
         self, sizes: int | Matrix, group: Groups, name: str, algorithm: AlgorithmChoice = "auto"
-    ) -> Transfer:
+    ) -> Transfer | Work:
         """An all-to-all. `sizes` is a matrix, or all that a chip sends, in even shares with its own."""
         sizes = checked_sizes(sizes, group.size)
         if chips := self.chips_behind(group):
@@ -215,16 +215,27 @@ class Context:
         barrier = Barrier(self.chips)
         return self._once((Barrier, self.ranks.tobytes()), lambda: barrier) if self.match_equal else barrier
 
-    def _within_chips(self, chips: Groups, name: str, kind: str, size: int) -> Transfer:
-        seconds = WithinChips.time_of(self.chip, kind, size)
-        return self._transfer(WithinChips, name, kind, size, chips.members, groups=chips, seconds=seconds)
+    def _within_chips(self, chips: Groups, name: str, kind: str, size: int) -> Work:
+        """A collective among each chip's own devices, as work on the SparseCores, which drive it."""
+        return Work(
+            name=name,
+            kind=kind,
+            chips=self._unless_all(chips.members),
+            unit="sparsecore",
+            seconds=within_chip_seconds(self.chip, kind, size),
+            detail={"over": f"{chips.label}, within a chip", "size_bytes": checked_size(size)},
+        )
+
+    def _unless_all(self, ranks: Ints) -> Ints | None:
+        return None if ranks.size == self.topology.chips else ranks.ravel()
 
     def _transfer(
         self, make: type[Transfer], name: str, kind: str, size: int, chips: Ints, **fields: Any
     ) -> Transfer:
-        ranks = None if chips.size == self.topology.chips else chips.ravel()
         fields |= {"place": self.place, "service": self.service}
-        transfer = make(name=name, kind=kind, size=checked_size(size), chips=ranks, **fields)
+        transfer = make(
+            name=name, kind=kind, size=checked_size(size), chips=self._unless_all(chips), **fields
+        )
         if self.match_equal and not transfer.is_empty:
             return self._once((name, kind, transfer.key, self.service), lambda: transfer)
         return transfer

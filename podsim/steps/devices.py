@@ -3,7 +3,6 @@
 A chip's devices run in step and share its links. A device is given by its chip's rank, so ranks repeat.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,8 +11,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError
-from podsim.program import Groups, Matrix, Node, Work
-from podsim.program.transfers import GroupTransfer
+from podsim.program import Groups, Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,37 +71,12 @@ class ChipGroups:
         return _sum_by(by_chip, self.group_of, 0) if matrix.ndim == 3 else by_chip * self.side_by_side
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class WithinChips(GroupTransfer):
-    """A transfer among each chip's own devices. It puts nothing on the links."""
-
-    seconds: float
-
-    @classmethod
-    def time_of(cls, chip: Chip, kind: str, size: int) -> float:
-        phases = 2 if kind == "all_reduce" else 1
-        sending = phases * size * (1 - 1 / chip.devices) / (chip.device_link or chip.device.hbm.rate)
-        only_writes = kind in ("all_gather", "broadcast")  # Into the other's memory, which need do nothing.
-        return chip.launch + sending + (0 if only_writes else phases * chip.device_step)
-
-    @property
-    def key(self) -> Hashable:
-        return self.kind, self.size, self.groups
-
-
-def timed(node: Node) -> Node:
-    """A transfer within chips as work on the SparseCores, which drive it. Anything else as it is."""
-    if not isinstance(node, WithinChips):
-        return node
-    detail = {"over": f"{node.groups.label}, within a chip", "size_bytes": node.size}
-    return Work(
-        name=node.name,
-        kind=node.kind,
-        chips=node.chips,
-        unit="sparsecore",
-        seconds=node.seconds,
-        detail=detail,
-    )
+def within_chip_seconds(chip: Chip, kind: str, size: int) -> float:
+    """How long a collective takes among one chip's own devices. It puts nothing on the links."""
+    phases = 2 if kind == "all_reduce" else 1
+    sending = phases * size * (1 - 1 / chip.devices) / (chip.device_link or chip.device.hbm.rate)
+    only_writes = kind in ("all_gather", "broadcast")  # Into the other's memory, which need do nothing.
+    return chip.launch + sending + (0 if only_writes else phases * chip.device_step)
 
 
 def merged_messages(sources: Ints, targets: Ints, size: int) -> tuple[Ints, Ints, int]:

@@ -11,6 +11,7 @@ from podsim.network.metrics.cuts import Cuts
 from podsim.network.metrics.hops import hops_from_chip
 from podsim.network.routing.routes import Adapting
 from podsim.network.symmetry import Symmetry
+from podsim.program import Transfer
 from podsim.steps import Context
 from podsim.steps.traffic import Synthetic
 
@@ -34,6 +35,7 @@ def _uniform_loads(context: Context) -> Loads:
     """As an all-to-all, whose routes need be found from one chip alone where all chips are alike."""
     topology = context.topology
     exchange = context.all_to_all(PROBE_BYTES * topology.chips, context.group(), "uniform")
+    assert isinstance(exchange, Transfer)
     pattern = context.patterns.of(exchange)
     assert pattern
     folds = topology.is_uniform

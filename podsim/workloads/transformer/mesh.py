@@ -14,7 +14,6 @@ from podsim.inputs.errors import at
 from podsim.network.placement.placing import groups_along
 from podsim.program import Groups, Program, Work
 from podsim.steps.context import Context
-from podsim.steps.devices import timed
 from podsim.steps.host import host_copy
 from podsim.workloads.transformer.layout import Layout
 
@@ -68,7 +67,7 @@ class Mesh:
     def collective(self, kind: Kind, size: float, over: Sequence[str], name: str) -> Program:
         if not size or self.layout.size(*over) == 1:
             return ()
-        return (timed(self.context.collective(kind, round(size), self.group(over), name)),)
+        return (self.context.collective(kind, round(size), self.group(over), name),)
 
     def all_to_all(self, size: int, over: Sequence[str], name: str, among: int | None = None) -> Program:
         """Among all the devices along `over`, or else in runs of `among` of them, which share a cache."""
@@ -77,7 +76,7 @@ class Mesh:
         group = self.group(over)
         if among:
             group = self.context.group_of(group.members.reshape(-1, among), "cache shards")
-        return (timed(self.context.all_to_all(size, group, name)),)
+        return (self.context.all_to_all(size, group, name),)
 
     def round_experts_and_back(self, size: int, name: str) -> tuple[Program, Program]:
         """Every place on the expert axis gathers all `size` bytes of tokens, and the results are summed."""
@@ -91,7 +90,7 @@ class Mesh:
             return self.all_to_all(sum(sent), over, names[0]), self.all_to_all(sum(sent), over, names[1])
         matrix = np.tile(sent, (len(sent), 1))
         there, back = (
-            timed(self.context.all_to_all(self.context.interned(each), self.group(over), label))
+            self.context.all_to_all(self.context.interned(each), self.group(over), label)
             for each, label in zip((matrix, matrix.T), names, strict=True)
         )
         return (there,), (back,)

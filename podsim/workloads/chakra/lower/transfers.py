@@ -9,7 +9,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.collectives import AnyKind
 from podsim.inputs.errors import InputError
-from podsim.program import Groups, Program, Transfer, together
+from podsim.program import Groups, Program, Transfer, Work, together
 from podsim.steps.context import Context
 from podsim.workloads.chakra.read.matching import Meeting
 from podsim.workloads.chakra.schema import ALGORITHM
@@ -41,7 +41,7 @@ def _algorithm(meeting: Meeting) -> str:
     return str(meeting.nodes[0].attributes.get(ALGORITHM, "auto"))
 
 
-def _transfer(alike: list[Meeting], context: Context, chips: Ints) -> Transfer:
+def _transfer(alike: list[Meeting], context: Context, chips: Ints) -> Transfer | Work:
     first = alike[0]
     if first.kind == "send":
         return _messages([part for meeting in alike for part in meeting.parts or [meeting]], context, chips)
@@ -58,7 +58,7 @@ def _transfer(alike: list[Meeting], context: Context, chips: Ints) -> Transfer:
     return context.collective(cast(AnyKind, kind), whole, group, name, _algorithm(first), root)
 
 
-def _messages(messages: list[Meeting], context: Context, chips: Ints) -> Transfer:
+def _messages(messages: list[Meeting], context: Context, chips: Ints) -> Transfer | Work:
     name, sizes = messages[0].nodes[0].name or "send", [message.sizes[0] for message in messages]
     ends = chips[np.transpose([message.group.ranks for message in messages])]
     if len(set(sizes)) == 1 and all(len(np.unique(side)) == len(side) for side in ends):

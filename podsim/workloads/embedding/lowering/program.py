@@ -56,7 +56,7 @@ class PlannedStep:
         self.model, self.plan, self.timings = model, plan, model.timings(plan.loads)
 
     @cached_property
-    def exchanges(self) -> dict[str, Transfer]:
+    def exchanges(self) -> dict[str, Work | Transfer]:
         model, context, (ids, gradients, *_) = self.model, self.model.context, self.plan.matrices
         sizes: dict[str, int | Matrix]
         if model.job.padded:

@@ -12,7 +12,6 @@ from podsim.arrays import Bools, Ints
 from podsim.collectives import AnyKind, Kind
 from podsim.inputs.errors import InputError
 from podsim.program import Groups, Program, together
-from podsim.steps.devices import timed
 from podsim.workloads.hlo.analyse.devices import ModuleDevices, by_slice, group_size
 from podsim.workloads.hlo.analyse.ragged import RAGGED, RaggedSizes
 from podsim.workloads.hlo.analyse.values import ROOTED, Value
@@ -58,9 +57,6 @@ class Exchanges:
         return _bytes(whole) + self.scattered.get(value, 0)
 
     def _among(self, value: Value, opcode: str, ranks: Ints, name: str) -> Program:
-        return tuple(map(timed, self._collectives(value, opcode, ranks, name)))
-
-    def _collectives(self, value: Value, opcode: str, ranks: Ints, name: str) -> Program:
         has_roots = value.instruction.get("has_dynamic_root") == "true"  # Its last operand is then no data.
         context, size = self.context, _bytes(value.operands[: -1 if has_roots else None])
         group = self._group(ranks, in_order=opcode in (RAGGED, *ROOTED))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from podsim.arrays import Bools, Floats, Ints
 from podsim.cost.overheads import congestion, spilled_share, within_slice
 from podsim.network import Messages, Topology, Torus
-from podsim.steps.devices import WithinChips
+from podsim.steps.devices import within_chip_seconds
 from podsim.workloads.transformer.layouts.sites import Sites
 from podsim.workloads.transformer.layouts.sketch import AxisTransfer
 
@@ -70,7 +70,7 @@ class AxisGroups(ABC):
             alone = busy + self._estimated(self.hops * self.topology.link.latency)
         else:
             busy, alone = self._collective(kind, size)
-        within = 0 if kind == "permute" else WithinChips.time_of(chip, kind, transfer.size)
+        within = 0 if kind == "permute" else within_chip_seconds(chip, kind, transfer.size)
         is_within = self.in_slice * self.slices == 1
         launch = chip.ici.launch + (kind != "permute") * chip.ici.barrier if chip.ici else 0
         return np.where(is_within, within, launch + alone), np.where(is_within, within, busy)
