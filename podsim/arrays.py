@@ -1,6 +1,7 @@
 """The types of podsim's arrays, and a few things that NumPy has no single call for."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,17 @@ def scattered(count: int) -> Ints:
     while math.gcd(stride, count) != 1:
         stride += 1
     return np.arange(count) * stride % count
+
+
+@cache
+def divisors(number: int) -> list[int]:
+    """Every divisor of `number`, from the least.
+
+    >>> divisors(12)
+    [1, 2, 3, 4, 6, 12]
+    """
+    small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)})
 
 
 def is_sparse(array: object) -> bool:

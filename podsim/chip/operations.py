@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 
+from podsim.arrays import divisors
 from podsim.chip.cost import Cost
 from podsim.chip.formats import number_format
 from podsim.chip.spec import Chip
@@ -92,9 +93,8 @@ class Matmul:
 @cache
 def _arrays(count: int, side: int) -> tuple[SystolicArray, list[tuple[int, int]]]:
     """One of a chip's arrays, and the ways to arrange `count` of them as a grid."""
-    small = [parts for parts in range(1, math.isqrt(count) + 1) if count % parts == 0]
-    splits = {(parts, count // parts) for parts in small} | {(count // parts, parts) for parts in small}
-    return SystolicArray(side, side, "ws", double_buffer=True), sorted(splits)
+    splits = [(parts, count // parts) for parts in divisors(count)]
+    return SystolicArray(side, side, "ws", double_buffer=True), splits
 
 
 @dataclass(frozen=True)

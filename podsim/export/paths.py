@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from podsim.export.archive import plain
-from podsim.inputs.document import is_graph
+from podsim.inputs.document import is_graph, is_node_link
 from podsim.inputs.files import bundled
 from podsim.inputs.schema import Model
-from podsim.scenario.graphs import is_node_link
 
 _FILE, _BUNDLED = "$file", "$bundled"
 _USERS_WORDS = ("name", "description")

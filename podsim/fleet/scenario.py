@@ -17,8 +17,7 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Fraction, Model, Seconds, Whole, plain_word
 from podsim.network import Topology, Torus
 from podsim.network.faults.cables import all_cables
-from podsim.network.shapes import Shape
-from podsim.network.topologies.torus import as_torus, show_shape
+from podsim.network.topologies.torus import Shape, as_torus, show_shape
 from podsim.network.topology import MAX_CHIPS
 from podsim.scenario.topology import TopologySpec
 

@@ -85,9 +85,7 @@ def _parse_yaml_file(text: str, path: Path) -> Any:
         if mark:
             line = "".join(text.split("\n")[mark.line : mark.line + 1]).strip(" ")
             problem = f"{problem}, at {brief(line)}; {_yaml_remedy(text)}"
-        error = InputError(str(problem))
-        error.place = f"{path}:{mark.line + 1}" if mark else str(path)
-        raise error from None
+        raise InputError(str(problem), place=f"{path}:{mark.line + 1}" if mark else str(path)) from None
 
 
 def _yaml_remedy(text: str) -> str:
@@ -197,6 +195,11 @@ def parse_setting(text: str) -> tuple[str, Any]:
 def is_graph(value: Any) -> bool:
     """Whether it is a NetworkX graph. That library is too slow to import just to ask."""
     return hasattr(value, "is_multigraph")
+
+
+def is_node_link(data: Any) -> bool:
+    """Whether it is a graph as `networkx.node_link_data` writes one."""
+    return isinstance(data, Mapping) and "nodes" in data
 
 
 def _texts(value: Any) -> Iterator[str | Path]:

@@ -18,11 +18,11 @@ class InputError(ValueError):
     `at` adds keys, and the document that holds those keys adds its name and line.
     """
 
-    def __init__(self, message: str, *keys: Key) -> None:
+    def __init__(self, message: str, *keys: Key, place: str = "") -> None:
         super().__init__(message)
         self.message = message
         self.keys = keys
-        self.place = ""
+        self.place = place
 
     def __str__(self) -> str:
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)

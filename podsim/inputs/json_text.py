@@ -21,14 +21,10 @@ def parse_json(text: str, path: Path, max_depth: int) -> Any:
         return json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else None
     except json.JSONDecodeError as cause:
         found = brief(text[cause.pos :].partition("\n")[0])
-        error = InputError(
-            f"{cause.msg}, at {found}; correct the JSON, which has no comments or final commas"
-        )
-        error.place = f"{path}:{cause.lineno}"
+        problem = f"{cause.msg}, at {found}; correct the JSON, which has no comments or final commas"
+        raise InputError(problem, place=f"{path}:{cause.lineno}") from None
     except ValueError as cause:
-        error = InputError(str(cause))
-        error.place = str(path)
-    raise error
+        raise InputError(str(cause), place=str(path)) from None
 
 
 def _check_depth(text: str, max_depth: int) -> None:

@@ -13,9 +13,8 @@ from pydantic import Field
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.registry import Registry
 from podsim.inputs.schema import Count, Model
-from podsim.network.shapes import Shape
 from podsim.network.topologies.from_networkx import MAX_NODES, PLACE, check_size
-from podsim.network.topologies.torus import AXES, show_shape
+from podsim.network.topologies.torus import AXES, Shape, show_shape
 
 if TYPE_CHECKING:
     import networkx as nx

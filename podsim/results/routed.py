@@ -7,7 +7,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.network import Messages, Routes, Topology
-from podsim.network.traffic.message_forms import joined
+from podsim.network.traffic.message_set import joined
 
 
 class RoutedMessages(NamedTuple):

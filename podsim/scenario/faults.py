@@ -12,7 +12,7 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Count, Model, Number, Seconds, Whole
 from podsim.inputs.units import show_time
 from podsim.network import Topology
-from podsim.network.faults.cables import SWITCHES, all_cables, check_connected, switch_cables
+from podsim.network.faults.cables import SWITCHES, all_cables, show_parts, split_slice, switch_cables
 from podsim.network.faults.timed import Cable, TimedFault
 from podsim.steps.base import ChipRef
 
@@ -131,5 +131,6 @@ def with_faults(topology: T, faults: tuple[Fault, ...], seed: int) -> T:
             chips |= {rank: min(fault.speed, chips.get(rank, 1)) for rank in drawn.chips}
             cables |= {cable: min(fault.speed, cables.get(cable, 1)) for cable in drawn.cables}
     faulty = replace(topology, cable_speeds=cables, chip_speeds=chips, timed_faults=tuple(timed))
-    check_connected(faulty)
+    if parts := split_slice(faulty):
+        raise InputError(f"the dead cables cut the slice into {show_parts(parts)}; restore one")
     return faulty

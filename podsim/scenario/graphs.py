@@ -10,7 +10,7 @@ from xml.etree.ElementTree import ParseError, parse
 
 from pydantic import PlainValidator, ValidationInfo
 
-from podsim.inputs.document import Document, is_graph
+from podsim.inputs.document import Document, is_graph, is_node_link
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.extensible import key_of, merged
 from podsim.inputs.files import read_text, reading
@@ -51,11 +51,6 @@ def _validate(data: Any, info: ValidationInfo) -> Any:
 
 GraphSpec = Annotated[Any, PlainValidator(_validate, json_schema_input_type=str | FamilyChoice)]
 """Once validated, a NetworkX graph, a path, or {family: settings}."""
-
-
-def is_node_link(data: Any) -> bool:
-    """Whether it is a graph as `networkx.node_link_data` writes one."""
-    return isinstance(data, Mapping) and "nodes" in data
 
 
 def is_same_family(spec: Any, data: Any) -> bool:

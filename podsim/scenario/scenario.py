@@ -1,22 +1,27 @@
 """A whole scenario: a topology, its logical axes, and what its chips run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import (
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from podsim.arrays import Ints
 from podsim.fabric import LINK_MODELS, LinkModel
-from podsim.inputs.errors import InputError, at
-from podsim.inputs.schema import Model, Whole
+from podsim.inputs.errors import InputError, at, brief
+from podsim.inputs.schema import Model, Number, Whole, plain_word
 from podsim.network import Topology
 from podsim.network.placement.placing import Placement
 from podsim.network.ranks import check_distinct
 from podsim.scenario.generators import scripted
-from podsim.scenario.jitter import JitterSpec
 from podsim.scenario.jobs import Job, lower_jobs
-from podsim.scenario.link_model import LinkModelSpec
 from podsim.scenario.topology import TopologySpec
 from podsim.simulation.jitter import Jitter
 from podsim.simulation.runner import Script, Scripts
@@ -24,6 +29,43 @@ from podsim.steps.axes import AxesSpec, place_axes
 from podsim.steps.base import Chips, ranks_of
 from podsim.steps.context import Context
 from podsim.steps.control import Steps, lower
+
+
+class LinkModelChoice(Model):
+    """A mapping with one key, which is the link model's name."""
+
+    # This stands for it in the JSON Schema, where the names are filled in from the registry.
+
+
+def _link_model(data: Any, info: ValidationInfo) -> Any:
+    """A link model as users write it: a name, or a name with settings."""
+    if isinstance(data, str):
+        data = {data: {}}
+    elif isinstance(data, Mapping) and isinstance(data.get("base"), str):
+        # Setting a field of a model that was only named has made that name its `base`.
+        changes = {plain_word(key): value for key, value in data.items() if key != "base"}
+        data = {plain_word(data["base"]): {}} | changes
+    if not isinstance(data, Mapping) or len(data) != 1:
+        raise InputError(
+            f"{brief(data)} is not a link model; name one, as in flow or {{packet: {{size: 1 KiB}}}}"
+        )
+    ((word, settings),) = data.items()
+    name = LINK_MODELS.choose(word)
+    with at(name):
+        return {name: LINK_MODELS[name].parse(settings or {}, **(info.context or {}))}
+
+
+LinkModelSpec = Annotated[Any, PlainValidator(_link_model, json_schema_input_type=str | LinkModelChoice)]
+"""Once validated, {name: settings}."""
+
+
+class JitterSpec(Model):
+    """Random changes in the length of work. The scenario's `seed` fixes them."""
+
+    compute: Annotated[Number, Field(ge=0, le=2)]
+    """Each run of each piece of work, on each chip, is scaled by a lognormal of mean 1. This is the standard
+    deviation of its logarithm, so 0.05 gives a spread of about 5%.
+    """
 
 
 def _or_function(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:

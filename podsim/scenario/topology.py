@@ -10,18 +10,18 @@ from pydantic import BeforeValidator, Discriminator, Field, StrictBool, Tag, mod
 
 from podsim.chip import Chip
 from podsim.clock import check_span
-from podsim.inputs.document import is_graph
+from podsim.inputs.document import is_graph, is_node_link
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.extensible import Extensible, key_of, merged
 from podsim.inputs.schema import Count, Model, Number, Rate, Seconds, choose, plain_word, split_names
 from podsim.network import AXES, ROUTERS, Link, Topology, Torus
-from podsim.network.shapes import Shape
 from podsim.network.topologies.edge_speeds import EdgeAttributes
 from podsim.network.topologies.from_networkx import network_of
 from podsim.network.topologies.slices import default_wrap
+from podsim.network.topologies.torus import Shape
 from podsim.scenario.described import BASE, axes_without_links, fields_of
 from podsim.scenario.faults import Fault, with_faults
-from podsim.scenario.graphs import GraphSpec, graph_of, is_node_link, is_same_family
+from podsim.scenario.graphs import GraphSpec, graph_of, is_same_family
 from podsim.scenario.topology_names import topology_named
 
 GRID_KEYS = ("shape", "wrap", "twist")

@@ -9,8 +9,8 @@ from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.files import bundled
 from podsim.inputs.schema import plain_word
 from podsim.network.families import FAMILIES
-from podsim.network.shapes import SHAPE_PATTERN
 from podsim.network.topologies.slices import cloud_shape
+from podsim.network.topologies.torus import SHAPE_PATTERN
 
 _NAME = re.compile(
     rf"(?:(?P<prefix>[a-z][\w -]*?)[-_ :]+)?(?P<size>{SHAPE_PATTERN})(?:[-_ ]+(?P<kind>twisted|mesh|torus))?"

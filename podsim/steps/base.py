@@ -14,9 +14,8 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.registry import Registry, subclass_of
 from podsim.inputs.schema import Integer, Model, Number, Whole
 from podsim.network import Topology
-from podsim.program import Program, Transfer, Work, walk
+from podsim.program import Node, Program, Transfer, Work, walk
 from podsim.service import MOST_PRIORITY, MOST_WEIGHT, Service
-from podsim.steps.checks import checked_program
 from podsim.steps.context import Context
 
 
@@ -85,7 +84,7 @@ class BaseStep(Model):
         service = {key: value for key in Service._fields if (value := getattr(self, key)) is not None}
         if service:
             context = replace(context, service=context.service._replace(**service))
-        program = checked_program(self.lower(context, self.name or kind))
+        program = _checked_program(self.lower(context, self.name or kind))
         if service and not any(isinstance(op, Transfer) for op, *_ in walk(program)):
             key = next(iter(service))
             raise InputError(f"`{key}` is for messages on links, and this step sends none; remove it", key)
@@ -132,3 +131,11 @@ STEPS = Registry[type[BaseStep]](
 def register_step(kind: str) -> Callable[[S], S]:
     """Decorate a `BaseStep`, so that a program can have a step of this kind."""
     return STEPS.decorator(kind, subclass_of(BaseStep))
+
+
+def _checked_program(given: Any) -> Program:
+    """What a step's `lower` returned, which is checked as the step may be a user's own."""
+    program = tuple(given) if np.iterable(given) else (None,)
+    if not all(isinstance(node, Node) for node in program):
+        raise InputError(f"the step's `lower` returned {brief(given)}; return one flat tuple of operations")
+    return program

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from podsim.arrays import Ints
 from podsim.chip import Chip, Cost
@@ -12,18 +13,29 @@ from podsim.collectives import AnyKind
 from podsim.collectives.catalogue import AlgorithmChoice, MscclFile, chosen
 from podsim.collectives.patterns.lookup import Patterns
 from podsim.inputs.errors import InputError, Key, brief, suggest
+from podsim.inputs.units import show_size
 from podsim.network import Topology
 from podsim.network.placement.placing import Placement
 from podsim.network.ranks import check_distinct, show_ranks
-from podsim.program import Barrier, Collective, Exchange, Groups, Matrix, Permutation, Transfer, Work
+from podsim.program import (
+    Barrier,
+    Collective,
+    Exchange,
+    Groups,
+    Matrix,
+    Permutation,
+    Transfer,
+    Work,
+)
 from podsim.program.transfers import even_shares
 from podsim.service import ORDINARY, Service
-from podsim.steps.checks import checked_pairs, checked_size, checked_sizes
 from podsim.steps.devices import ChipGroups, merged_messages, within_chip_seconds
 
 KINDS = get_args(AnyKind)
 
 T = TypeVar("T")
+
+MAX_BYTES = 10**14  # For one chip in one operation. Sums over a pod's links then fit 64 bits.
 
 
 @dataclass(frozen=True)
@@ -178,14 +190,14 @@ class Context:
         self, sizes: int | Matrix, group: Groups, name: str, algorithm: AlgorithmChoice = "auto"
     ) -> Transfer | Work:
         """An all-to-all. `sizes` is a matrix, or all that a chip sends, in even shares with its own."""
-        sizes = checked_sizes(sizes, group.size)
+        sizes = _checked_sizes(sizes, group.size)
         if chips := self.chips_behind(group):
             if chips.is_within_chips:
                 return self._within_chips(chips.groups, name, "all_to_all", _most_sent(sizes))
             devices, group = chips.together * chips.side_by_side, chips.groups
             sizes = sizes * devices if isinstance(sizes, int) else self.interned(chips.summed(sizes))
         size, matrix = _most_sent(sizes), None if isinstance(sizes, int) else sizes
-        shown = even_shares(checked_size(size), group.size) if matrix is None else matrix
+        shown = even_shares(_checked_size(size), group.size) if matrix is None else matrix
         arrays = {"matrix": shown, "members": group.members}
         if matrix is not None and isinstance(algorithm, MscclFile):
             raise InputError("the chunks of an MSCCL file are all of one size; give `size`, not `matrix`")
@@ -194,7 +206,7 @@ class Context:
 
     def permute(self, sources: Ints, targets: Ints, size: int, name: str, kind: str = "permute") -> Transfer:
         """A message of `size` bytes from each of `sources` to its target."""
-        sources, targets = checked_pairs(sources, targets, self.topology)
+        sources, targets = _checked_pairs(sources, targets, self.topology)
         if self.topology.chip and self.topology.chip.devices > 1:
             sources, targets, size = merged_messages(sources, targets, size)
         moving = sources != targets
@@ -223,7 +235,7 @@ class Context:
             chips=self._unless_all(chips.members),
             unit="sparsecore",
             seconds=within_chip_seconds(self.chip, kind, size),
-            detail={"over": f"{chips.label}, within a chip", "size_bytes": checked_size(size)},
+            detail={"over": f"{chips.label}, within a chip", "size_bytes": _checked_size(size)},
         )
 
     def _unless_all(self, ranks: Ints) -> Ints | None:
@@ -234,7 +246,7 @@ class Context:
     ) -> Transfer:
         fields |= {"place": self.place, "service": self.service}
         transfer = make(
-            name=name, kind=kind, size=checked_size(size), chips=self._unless_all(chips), **fields
+            name=name, kind=kind, size=_checked_size(size), chips=self._unless_all(chips), **fields
         )
         if self.match_equal and not transfer.is_empty:
             return self._once((name, kind, transfer.key, self.service), lambda: transfer)
@@ -249,3 +261,39 @@ class Context:
 
 def _most_sent(sizes: int | Matrix) -> int:
     return sizes if isinstance(sizes, int) else round(sizes.sum(axis=-1, dtype=float).max())
+
+
+def _checked_size(size: float) -> int:
+    """The size to the nearest byte. A step may be a user's own, so all that it asks for is checked."""
+    if not size >= 0:
+        raise InputError(f"{size} is not a size; give 0 bytes or more")
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{show_size(size)} a chip is past the limit of {show_size(MAX_BYTES)}; check the unit"
+        )
+    return round(size)
+
+
+def _checked_sizes(sizes: float | Matrix, places: int) -> int | Matrix:
+    """An all-to-all's size, or its matrix for groups of so many places."""
+    if isinstance(sizes, int | float | np.number):
+        return _checked_size(sizes)  # type: ignore[arg-type]
+    matrix = np.array(sizes) if isinstance(sizes, list | tuple) else sizes
+    if matrix.shape[-2:] != (places, places):
+        raise InputError(f"the matrix has the shape {matrix.shape}; give {places} by {places}, as the group")
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    if not (least := values.min(initial=0)) >= 0:
+        raise InputError(f"the matrix holds {least}; give 0 bytes or more")
+    return matrix
+
+
+def _checked_pairs(sources: ArrayLike, targets: ArrayLike, topology: Topology) -> tuple[Ints, Ints]:
+    """The sources and the targets, as flat arrays of ranks."""
+    sources, targets = np.ravel(sources), np.ravel(targets)
+    if len(sources) != len(targets):
+        raise InputError(f"there are {len(sources)} sources and {len(targets)} targets; give one for each")
+    if len(ranks := np.concatenate([sources, targets])):
+        # It refuses a rank that is no chip's, where NumPy would count a negative one from the end.
+        topology.rank(int(ranks.min()))
+        topology.rank(int(ranks.max()))
+    return sources, targets

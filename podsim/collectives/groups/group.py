@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Ints, divisors
 from podsim.collectives.groups.cables import Cables
 from podsim.collectives.groups.geometry import GroupGeometry
 from podsim.collectives.schedule import AnyKind, Part, Schedule, Stage, adds, copies, from_spreading
@@ -225,11 +225,11 @@ def factors(number: int, longest: int) -> list[int]:
     >>> factors(1152, 40), factors(12, 2), factors(262, 40)
     ([32, 36], [2, 2, 3], [2, 131])
     """
-    divisors = [each for each in range(2, number) if number % each == 0]
-    if number <= longest or not divisors:
+    proper = divisors(number)[1:-1]
+    if number <= longest or not proper:
         return [number]
     even = number ** (1 / math.ceil(math.log(number, longest)))
-    first = min(divisors, key=lambda each: (each > longest, abs(each - even)))
+    first = min(proper, key=lambda each: (each > longest, abs(each - even)))
     return sorted([first, *factors(number // first, longest)])
 
 

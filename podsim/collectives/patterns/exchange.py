@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from podsim.cost.loads import link_loads
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic.demand import Pieces, Traffic, connect, members_among
-from podsim.network.traffic.hubs.building import HubBuilder, rings_of
+from podsim.network.traffic.hubs.building import HubBuilder, ring_batches
 from podsim.network.traffic.message_set import MessageSet
 from podsim.program import Exchange, Matrix
 from podsim.program.transfers import even_shares
@@ -151,13 +150,11 @@ class ExchangePattern:
     def _batches(self, matrix: Matrix, symmetry: Symmetry) -> Iterator[Messages]:
         """The messages of the representatives. A batch holds those of whole rings, which share hubs."""
         all_groups, all_indices = np.nonzero(symmetry.represents(self.members))
-        rings = rings_of(self.topology)[self.members[all_groups, all_indices]]
-        order = np.argsort(rings, kind="stable")
         width = self.members.shape[1] if isinstance(matrix, np.ndarray) else 1 + matrix.nnz // matrix.shape[0]
-        cuts = np.unique(rings[order].searchsorted(rings[order][:: 1 + BATCH // width]))
-        for start, stop in pairwise([*cuts.tolist(), len(order)]):
-            progress.done(start / len(order))
-            groups, indices = all_groups[order[start:stop]], all_indices[order[start:stop]]
+        batches = ring_batches(self.topology, self.members[all_groups, all_indices], 1 + BATCH // width)
+        for done, batch in enumerate(batches):
+            progress.done(done / len(batches))
+            groups, indices = all_groups[batch], all_indices[batch]
             counts, targets, sizes = self._rows(matrix, groups, indices)
             sources = self.members[groups, indices].repeat(counts)
             # Indexing by a mask of scattered values is several times slower than by their positions.

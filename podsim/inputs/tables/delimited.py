@@ -44,7 +44,7 @@ class DelimitedFile:
     rows: Iterator[Row]
 
     def error(self, row: Row, message: str) -> InputError:
-        return _error_at(self.path, row.line, message)
+        return InputError(message, place=f"{self.path}:{row.line}")
 
     @contextmanager
     def at(self, row: Row | None = None) -> Iterator[None]:
@@ -85,7 +85,8 @@ def open_table(
             if limit and size > limit:
                 raise too_large
             if len(line) == MAX_LINE:
-                raise _error_at(path, number, f"a line may hold {show_size(MAX_LINE)}; check the line ends")
+                problem = f"a line may hold {show_size(MAX_LINE)}; check the line ends"
+                raise InputError(problem, place=f"{path}:{number}")
             yield line.strip(" \n") + "\n"
 
     if path.suffix.lower() in _WORKBOOKS:
@@ -135,7 +136,7 @@ def _rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
             yield Row(line, cells, bool(cells) and cells[0].startswith("#") and _is_comment(cells, separator))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise _error_at(path, line, f"{error}; check the quotes") from None
+        raise InputError(f"{error}; check the quotes", place=f"{path}:{line}") from None
 
 
 def _is_comment(cells: list[str], separator: str) -> bool:
@@ -143,9 +144,3 @@ def _is_comment(cells: list[str], separator: str) -> bool:
     if len(cells) > 1 and separator != " ":
         return bool(re.match(r"#+\s", cells[0]))
     return not _NUMBER_OR_SPREADSHEET_ERROR.match(cells[0])
-
-
-def _error_at(path: Path, line: int, message: str) -> InputError:
-    error = InputError(message)
-    error.place = f"{path}:{line}"
-    return error

@@ -15,10 +15,8 @@ from podsim.inputs.files import reading
 from podsim.inputs.tables import pairs, parquet
 from podsim.inputs.tables.captions import stated_unit
 from podsim.inputs.tables.delimited import DelimitedFile, open_table
-from podsim.inputs.tables.grids import read_grid
-from podsim.inputs.tables.labels import order, order_like
-from podsim.inputs.tables.numerals import Numerals
-from podsim.inputs.tables.sizes import size_of, sizes_in
+from podsim.inputs.tables.grids import order, order_like, read_grid
+from podsim.inputs.tables.numerals import Numerals, size_of, sizes_in
 
 Matrix = NDArray[np.int64]
 

@@ -1,15 +1,18 @@
-"""The one rule for reading a number from a table's cell."""
+"""The one rule for reading a number, or a number of bytes, from a table's cell."""
 
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from podsim.inputs.errors import InputError, brief
+from podsim.inputs.schema import byte_count
+from podsim.inputs.units import SIZE
 
 _EXPONENT = r"(?:[eE][-+]?\d{1,3})?"
 _GROUPING = "'\u2019_ \xa0\u202f"
@@ -23,6 +26,10 @@ _BY_DECIMAL_MARK = {
     for mark, other in (".,", ",.")
 }
 _PLAIN_ROW = re.compile(r"[0-9.eE+ ]*")
+
+LARGEST = 2**62
+_EXACT_FLOATS = 2**53
+_ROUNDED_FROM = 100  # Below this, `byte_count` takes a fraction for a forgotten unit.
 
 
 def is_number(cell: str) -> bool:
@@ -102,3 +109,24 @@ class Numerals:
             f"{brief(text)} could have a decimal point or a thousands mark; "
             "remove the mark if it parts thousands, or else add a 0 at the end"
         )
+
+
+def sizes_in(cells: list[str], unit: str, numerals: Numerals) -> NDArray[np.int64]:
+    """The bytes in each cell. `unit` is that of bare numbers."""
+    if (plain := numerals.plain_row(cells)) is not None and plain.max() < _EXACT_FLOATS:
+        sizes = plain * float(SIZE.units[unit])
+        rounded = sizes.round()
+        if sizes.max() < _EXACT_FLOATS and (sizes == rounded)[sizes < _ROUNDED_FROM].all():
+            return rounded.astype(np.int64)
+    return np.array([size_of(_quantity(cell, unit, numerals)) for cell in cells])
+
+
+def _quantity(cell: str, usual_unit: str, numerals: Numerals) -> str:
+    number, unit = split_unit(cell)
+    unit = unit or usual_unit
+    value = numerals.read(number, whole=unit == "B")
+    return str(value) if unit == "B" else f"{value} {unit}"
+
+
+def size_of(value: Any) -> int:
+    return min(byte_count(value), LARGEST)

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.tables.captions import stated_unit
 from podsim.inputs.tables.delimited import SAMPLE_ROWS, DelimitedFile, Row, cell_at
-from podsim.inputs.tables.numerals import Numerals, decimal_marks
-from podsim.inputs.tables.sizes import LARGEST, sizes_in
+from podsim.inputs.tables.numerals import LARGEST, Numerals, decimal_marks, sizes_in
 
 MAX_ROWS = 2**24
 REMEDY = "give it the columns source, target and bytes"

@@ -64,13 +64,10 @@ def switch_cables(topology: Topology, switch: int) -> Ints:
     return np.sort(np.stack([chips, topology.neighbours[chips, 2 * axis]], axis=1), axis=1)
 
 
-def check_connected(topology: Topology) -> None:
-    """Raise `InputError` if dead cables cut a slice into parts."""
-    for index in sorted(
-        {topology.slice_of(low) for (low, _), speed in topology.cable_speeds.items() if not speed}
-    ):
-        if len(parts := parts_of(topology, index)) > 1:
-            raise InputError(f"the dead cables cut the slice into {show_parts(parts)}; restore one")
+def split_slice(topology: Topology) -> list[Ints]:
+    """The parts of the first slice that dead cables cut apart. Empty if every slice holds together."""
+    slices = {topology.slice_of(low) for (low, _), speed in topology.cable_speeds.items() if not speed}
+    return next((parts for index in sorted(slices) if len(parts := parts_of(topology, index)) > 1), [])
 
 
 def parts_of(topology: Topology, index: int) -> list[Ints]:

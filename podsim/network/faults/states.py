@@ -15,7 +15,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import NEVER, TICKS, check_span, ticks
-from podsim.network.faults.cables import parts_of
+from podsim.network.faults.cables import split_slice
 from podsim.network.faults.timed import Cable, TimedFault
 from podsim.network.topology import Topology
 
@@ -107,11 +107,11 @@ class FaultTimes:
 
     def routed_round(self, speeds: dict[Cable, float]) -> Topology:
         """The pod that routes are chosen on. It keeps the dead cables that it needs to hold together."""
-        if _holds_together(pod := self._with(speeds)):
+        if not split_slice(pod := self._with(speeds)):
             return pod
         kept = {cable: speed for cable, speed in speeds.items() if speed}
         for cable in (cable for cable, speed in speeds.items() if not speed):
-            if _holds_together(self._with(kept | {cable: 0.0})):
+            if not split_slice(self._with(kept | {cable: 0.0})):
                 kept[cable] = 0.0
         return self._with(kept)
 
@@ -178,8 +178,3 @@ def _stretches(slowdowns: list[Slowdown]) -> list[Stretch]:
         if speed < 1:
             found.append((start, end, speed))
     return found
-
-
-def _holds_together(pod: Topology) -> bool:
-    slices = {pod.slice_of(low) for (low, _), speed in pod.cable_speeds.items() if not speed}
-    return all(len(parts_of(pod, index)) == 1 for index in slices)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.inputs.errors import InputError
-from podsim.network.faults.cables import check_connected
+from podsim.network.faults.cables import split_slice
 from podsim.network.metrics.cuts import Cuts
 from podsim.network.topologies.torus import Torus, can_twist
 from podsim.network.topology import Topology
@@ -58,11 +57,8 @@ def variants(topology: Torus) -> dict[str, Torus]:
         }
         chips = {rank: speed for rank, speed in topology.chip_speeds.items() if rank < healthy.chips}
         variant = replace(healthy, cable_speeds=cables, chip_speeds=chips)
-        try:
-            check_connected(variant)
-        except InputError:
-            continue
-        found[name] = variant
+        if not split_slice(variant):
+            found[name] = variant
     return found
 
 

@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+from podsim.arrays import divisors
+
 Parts = tuple[int, ...]
 """A number of places on each side of the grid. The last side runs across a chip's devices."""
 
@@ -47,7 +49,7 @@ def _split_sides(size: int, left: Parts, sides: Parts) -> Parts:
         on_split_sides = [part for part, free, side in zip(parts, left, sides, strict=True) if free < side]
         return math.prod(whole), len(whole), math.prod(on_split_sides), parts
 
-    return max(_ways(size, map(_divisors, left)), key=merit)
+    return max(_ways(size, map(divisors, left)), key=merit)
 
 
 def _ways(size: int, choices: Iterable[Sequence[int]]) -> list[Parts]:
@@ -57,8 +59,3 @@ def _ways(size: int, choices: Iterable[Sequence[int]]) -> list[Parts]:
 
 def _whole(parts: Parts, sides: Parts) -> list[int]:
     return [side for part, side in zip(parts, sides, strict=True) if part == side > 1]
-
-
-def _divisors(number: int) -> list[int]:
-    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
-    return sorted({*small, *(number // each for each in small)})

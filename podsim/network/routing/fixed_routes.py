@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from podsim.arrays import Bools, Floats, Ints, runs_of
-from podsim.network.faults.cables import parts_of
+from podsim.network.faults.cables import split_slice
 from podsim.network.routing.detours import pairs_over, shortest_routes
 from podsim.network.routing.dimension_order import DimensionOrder
 from podsim.network.routing.routes import Routes
@@ -102,24 +102,21 @@ class AroundFaults:
 
     def routes(self, sources: Ints, targets: Ints) -> Routes:
         usual = self.healthy.routes(sources, targets)
-        hurt = pairs_over(usual, self._sound_wiring.reach < 0)
+        hurt = pairs_over(usual, self._detour_wiring.reach < 0)
         if not len(hurt):
             return usual
         hurt = hurt[np.argsort(sources[hurt], kind="stable")]
         old = usual.of_pairs(hurt).in_order()
         speeds = np.minimum.reduceat(self.speeds[old.links], old.starts[old.first])
-        detours = shortest_routes(self._sound_wiring, sources[hurt], targets[hurt])
+        detours = shortest_routes(self._detour_wiring, sources[hurt], targets[hurt])
         return Routes.gathered([(np.arange(len(sources)), usual), (hurt, _mixed(old, detours, speeds))])
 
     @cached_property
-    def _sound_wiring(self) -> Wiring:
-        """Without the slow cables too, unless the pod needs them to hold together."""
-        sound = replace(
-            self.torus,
-            cable_speeds={cable: 0.0 for cable, speed in self.torus.cable_speeds.items() if speed < 1},
-        )
-        slices = {sound.slice_of(low) for low, _ in sound.cable_speeds}
-        return (sound if all(len(parts_of(sound, index)) == 1 for index in slices) else self.torus).wiring
+    def _detour_wiring(self) -> Wiring:
+        """The links for detours. Slow cables count as dead, unless the pod needs them to hold together."""
+        dead = {cable: 0.0 for cable, speed in self.torus.cable_speeds.items() if speed < 1}
+        without_slow = replace(self.torus, cable_speeds=dead)
+        return (self.torus if split_slice(without_slow) else without_slow).wiring
 
 
 def _mixed(old: Routes, new: Routes, speeds: Floats) -> Routes:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from podsim.arrays import divisors
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError
 
@@ -29,10 +30,9 @@ def is_small(chip: Chip, shape: Sequence[int]) -> bool:
 
 def grid_shapes(chips: int, axes: int) -> list[tuple[int, ...]]:
     """Every grid of so many chips, most nearly cubic (or square) first."""
-    sides = [side for side in range(1, chips + 1) if chips % side == 0]
     shapes = [
         (*shorter, chips // math.prod(shorter))
-        for shorter in itertools.combinations_with_replacement(sides, axes - 1)
+        for shorter in itertools.combinations_with_replacement(divisors(chips), axes - 1)
         if chips % math.prod(shorter) == 0 and chips // math.prod(shorter) >= max(shorter, default=1)
     ]
     return sorted(shapes, key=lambda shape: (sum(shape), shape))

@@ -1,18 +1,24 @@
 """The family of tori and meshes: grids whose axes may wrap, with or without a twist."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from podsim.arrays import Bools, Ints
-from podsim.inputs.errors import InputError
+from podsim.inputs.errors import InputError, brief
+from podsim.inputs.schema import Count
 from podsim.network.topology import SLICE, Topology
 from podsim.network.wiring import Wiring
 
 AXES = ("x", "y", "z", "w", "v", "u")
+
+SHAPE_PATTERN = r"\d{1,9}(?:\s*[x×*]\s*\d{1,9})*"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -205,3 +211,19 @@ def can_twist(shape: Sequence[int]) -> bool:
 
 def show_shape(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
+
+
+def _sides(value: Any) -> Any:
+    """From a shape as users write it, such as 4x4x8."""
+    if not isinstance(value, str):
+        sides = list(value) if isinstance(value, list | tuple) else [value]
+    elif re.fullmatch(SHAPE_PATTERN, value.strip().lower()):
+        sides = [int(side) for side in re.findall(r"\d+", value)]
+    else:
+        sides = []
+    if not 1 <= len(sides) <= len(AXES) or 0 in sides:
+        raise InputError(f"{brief(value)} is not a shape; write one to six sides of 1 or more, as in 4x4x8")
+    return sides
+
+
+Shape = Annotated[tuple[Count, ...], BeforeValidator(_sides, json_schema_input_type=str | int | list[int])]

@@ -1,8 +1,6 @@
 """Fitting traffic that is under way to links whose speeds or routes have changed. Nothing here is folded."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ from podsim.network.routing.routes import Messages, Routes
 from podsim.network.symmetry import Symmetry
 from podsim.network.topology import Topology
 from podsim.network.traffic.demand import Hubs, Traffic
-from podsim.network.traffic.hubs.building import HubBuilder, rings_of
+from podsim.network.traffic.hubs.building import HubBuilder, ring_batches
 
 BATCH = 2**16  # Messages routed at a time.
 
@@ -54,14 +52,6 @@ def messages_in(hubs: Hubs, chips: Ints) -> tuple[Messages, Ints, Ints]:
     return Messages(chips[pairs // len(chips)], chips[pairs % len(chips)], sizes), cells, owners
 
 
-def batches_of(messages: Messages, topology: Topology) -> Iterator[Ints]:
-    """The messages' numbers, some whole rings of sources at a time."""
-    rings = rings_of(topology)[messages.sources]
-    order = np.argsort(rings, kind="stable")
-    cuts = np.unique(rings[order].searchsorted(rings[order][::BATCH]))
-    return (order[start:stop] for start, stop in pairwise([*cuts.tolist(), len(order)]))
-
-
 def rerouted_hubs(hubs: Hubs, chips: Ints, old: Topology, new: Symmetry) -> tuple[Hubs, Hubs, Floats]:
     """Move the messages whose routes differ on the `new` pod to further hubs.
 
@@ -69,7 +59,7 @@ def rerouted_hubs(hubs: Hubs, chips: Ints, old: Topology, new: Symmetry) -> tupl
     """
     (messages, cells, owners), builder = messages_in(hubs, chips), HubBuilder(new, chips)
     has_moved = np.zeros(len(messages.sizes), bool)
-    for batch in batches_of(messages, old):
+    for batch in ring_batches(old, messages.sources, BATCH):
         ends = messages.sources[batch], messages.targets[batch]
         moving = batch[old.routes(*ends).in_order().differ_from(new.topology.routes(*ends).in_order())]
         if len(moving):

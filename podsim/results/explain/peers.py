@@ -4,8 +4,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
-from podsim.network.traffic.message_forms import joined
-from podsim.network.traffic.message_set import MessageSet
+from podsim.network.traffic.message_set import MessageSet, joined
 from podsim.results.explain.senders import Senders
 from podsim.results.rows import RowRun
 from podsim.simulation.history import Record, Span

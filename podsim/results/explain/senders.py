@@ -9,8 +9,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
 from podsim.network import Messages
-from podsim.network.traffic.message_forms import joined
-from podsim.network.traffic.message_set import MessageSet
+from podsim.network.traffic.message_set import MessageSet, joined
 from podsim.results.links import LinkUse
 from podsim.results.routed import messages_over
 

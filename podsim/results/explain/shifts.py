@@ -12,8 +12,7 @@ from podsim.arrays import Ints
 from podsim.collectives.patterns.exchange import ExchangePattern
 from podsim.network import Messages, Topology
 from podsim.network.symmetry import Symmetry
-from podsim.network.traffic.message_forms import BATCH
-from podsim.network.traffic.message_set import MessageSet
+from podsim.network.traffic.message_set import BATCH, MessageSet
 from podsim.program import Exchange, Groups
 from podsim.results.routed import RoutedMessages
 

@@ -10,10 +10,10 @@ import numpy as np
 from podsim.arrays import is_sparse
 from podsim.export.archive import plain
 from podsim.export.paths import by_name
+from podsim.inputs.document import is_node_link
 from podsim.inputs.errors import Key
 from podsim.inputs.units import show_si, show_size, show_time
 from podsim.results.outcome import Outcome
-from podsim.scenario.graphs import is_node_link
 
 _LONGEST = 60
 _UNSET = "not set"

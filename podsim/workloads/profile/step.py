@@ -10,8 +10,8 @@ from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.schema import Model, RelativePath
 from podsim.network import Link, Torus
 from podsim.network.placement.placing import Placement
-from podsim.network.shapes import Shape
 from podsim.network.topologies.slices import default_wrap, shapes_of
+from podsim.network.topologies.torus import Shape
 from podsim.program import Program
 from podsim.steps.base import BaseStep, Name
 from podsim.steps.context import Context

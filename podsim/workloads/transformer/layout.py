@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,16 +47,6 @@ class Layout(NamedTuple):
         if model.experts and model.experts.count % self.expert:
             return f"`expert` is {self.expert}, but there are {model.experts.count} experts; take a divisor"
         return ""
-
-
-@cache
-def divisors(number: int) -> list[int]:
-    """
-    >>> divisors(12)
-    [1, 2, 3, 4, 6, 12]
-    """
-    small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
-    return sorted({*small, *(number // divisor for divisor in small)})
 
 
 class DeviceGrid(NamedTuple):

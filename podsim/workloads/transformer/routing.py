@@ -11,8 +11,7 @@ import numpy as np
 from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at, brief
 from podsim.inputs.tables.delimited import DelimitedFile, open_table
-from podsim.inputs.tables.grids import Grid, read_grid
-from podsim.inputs.tables.labels import counts_up, order
+from podsim.inputs.tables.grids import Grid, counts_up, order, read_grid
 from podsim.inputs.tables.numerals import Numerals
 
 Shares = tuple[float, ...]

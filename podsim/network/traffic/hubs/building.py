@@ -1,6 +1,7 @@
 """Building the tables and trees of the hubs, a batch of messages at a time."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,13 +29,15 @@ LEG = record(node="u4", member="u4", latency="f4")
 LANES = 8  # Rows are padded with empty cells to a multiple of this, which a processor takes at once.
 
 
-def rings_of(topology: Topology) -> Ints:
-    """A number for each chip, which is the same for the chips that can share legs out."""
-    ranks, axis = np.arange(topology.chips), _inward_axis(topology)
-    if axis == NONE:
-        return ranks
-    stride = np.prod(list(topology.slice_axes.values())[axis + 1 :])
-    return np.asarray(ranks - topology.coordinates[:, axis] * stride)
+def ring_batches(topology: Topology, sources: Ints, size: int) -> list[Ints]:
+    """The indices of `sources`, about `size` at a time. Sources that can share legs out stay together."""
+    rings, axis = sources, _inward_axis(topology)
+    if axis != NONE:
+        stride = np.prod(list(topology.slice_axes.values())[axis + 1 :])
+        rings = sources - topology.coordinates[sources, axis] * stride
+    order = np.argsort(rings, kind="stable")
+    cuts = np.unique(rings[order].searchsorted(rings[order][::size]))
+    return [order[start:stop] for start, stop in pairwise([*cuts.tolist(), len(order)])]
 
 
 def _inward_axis(topology: Topology) -> int:
@@ -44,7 +47,7 @@ def _inward_axis(topology: Topology) -> int:
 
 
 class HubBuilder:
-    """Takes the messages of the symmetry's representatives. A batch should hold whole rings of sources."""
+    """Takes the messages of the symmetry's representatives. Give it batches as `ring_batches` cuts them."""
 
     def __init__(self, symmetry: Symmetry, chips: Ints) -> None:
         self.topology, wiring = symmetry.topology, symmetry.topology.wiring

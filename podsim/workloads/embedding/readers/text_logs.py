@@ -8,7 +8,7 @@ from pathlib import Path
 
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.tables.delimited import MAX_BYTES, SAMPLE_ROWS, DelimitedFile, Row, open_table
-from podsim.inputs.tables.labels import counts_up
+from podsim.inputs.tables.grids import counts_up
 from podsim.inputs.tables.numerals import is_number
 from podsim.workloads.embedding.ids.counts import Ids
 from podsim.workloads.embedding.readers.columns import HEXADECIMAL, CellError, IdColumn, heading_word, joined

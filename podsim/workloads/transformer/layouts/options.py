@@ -7,9 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from podsim.arrays import divisors
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.layout import Layout, divisors
+from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.model_step import ModelStep
 from podsim.workloads.transformer.models.building import build
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from podsim.arrays import divisors
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.layout import Layout, divisors
+from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.layouts.options import StepOption, StepOptions
 from podsim.workloads.transformer.layouts.sketch import Sketch
 from podsim.workloads.transformer.layouts.timing import least_time

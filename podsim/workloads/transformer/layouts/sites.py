@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from podsim.arrays import Ints
+from podsim.arrays import Ints, divisors
 from podsim.network import SLICE, Topology, Torus
 from podsim.network.placement.axes import CORE, Factors, device_axes
-from podsim.workloads.transformer.layout import WITHIN_A_SLICE, Layout, divisors
+from podsim.workloads.transformer.layout import WITHIN_A_SLICE, Layout
 
 
 @dataclass(frozen=True, eq=False)

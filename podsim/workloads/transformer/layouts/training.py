@@ -9,9 +9,10 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
+from podsim.arrays import divisors
 from podsim.program import Program
 from podsim.steps.context import Context
-from podsim.workloads.transformer.layout import Layout, divisors
+from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.layouts.floors import SketchedPasses
 from podsim.workloads.transformer.layouts.options import StepOption, StepOptions
 from podsim.workloads.transformer.layouts.sketch import Sketch
