@@ -9,9 +9,8 @@ from pydantic import BeforeValidator, Field
 from podsim.collectives.algorithms import broadcasts, pairs, shifts
 from podsim.collectives.algorithms.balance import balanced_shares, rotations
 from podsim.collectives.algorithms.gossip import can_gossip, gossip
-from podsim.collectives.algorithms.rings import Share, flood_schedule, in_turn, ring_schedule
+from podsim.collectives.algorithms.rings import Share, flood_schedule, flood_time, in_turn, ring_schedule
 from podsim.collectives.algorithms.spanning import spanning_trees
-from podsim.collectives.choosing.estimates import flood_time
 from podsim.collectives.groups.group import Group
 from podsim.collectives.schedule import AnyKind, Kind, RootedKind, Schedule
 from podsim.inputs.errors import InputError, brief

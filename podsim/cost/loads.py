@@ -9,8 +9,7 @@ from podsim.arrays import Floats, Ints
 from podsim.compiled import kernel
 from podsim.cost.overheads import between_slices, within_slice
 from podsim.network import Loads, Messages, Routes, Topology
-from podsim.network.routing.dimension_order import part_of
-from podsim.network.routing.routes import Summing
+from podsim.network.routing.dimension_order import DimensionOrder, part_of
 
 PROBE_BYTES = 2**20  # Large enough that cutting it among routes rounds off next to nothing.
 
@@ -18,7 +17,7 @@ PROBE_BYTES = 2**20  # Large enough that cutting it among routes rounds off next
 def link_loads(topology: Topology, batches: Iterable[Messages], are_many: bool = False) -> Loads:
     """The exact bytes on each link that carries any. `are_many` says that every chip sends hundreds."""
     router = topology.router
-    if are_many and router.is_uniform and topology.slices == 1 and isinstance(router, Summing):
+    if are_many and router.is_uniform and topology.slices == 1 and isinstance(router, DimensionOrder):
         totals = router.link_bytes(batches)
     else:
         totals = np.zeros(len(topology.wiring), np.int64)

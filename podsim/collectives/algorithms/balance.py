@@ -6,8 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from podsim.arrays import Floats
-from podsim.collectives.algorithms.rings import Share, Tour, tour
-from podsim.collectives.choosing import estimates
+from podsim.collectives.algorithms.rings import Share, Tour, ring_time, seconds_per_byte, tour
 from podsim.collectives.groups.group import Axis
 
 MOST_DELAYS = 5
@@ -30,7 +29,7 @@ def balanced_shares(tours: tuple[Tour, ...], size: int) -> list[Share]:
     so that one share's light stage runs beside another's heavy one.
     """
     plans = (_shares(tours, weights, size) for weights in _plans(tours))
-    return min(plans, key=lambda shares: estimates.ring_time("all_gather", shares))
+    return min(plans, key=lambda shares: ring_time("all_gather", shares))
 
 
 def _shares(tours: tuple[Tour, ...], weights: Floats, size: int) -> list[Share]:
@@ -51,7 +50,7 @@ def _plans(tours: tuple[Tour, ...]) -> list[Floats]:
     costs = np.zeros((max(len(route.levels) for route in tours), len(axes), len(tours)))
     for index, route in enumerate(tours):
         for stage, level in enumerate(route.levels):
-            costs[stage, axes.index(level.axis), index] = estimates.seconds_per_byte(level)
+            costs[stage, axes.index(level.axis), index] = seconds_per_byte(level)
     ideal = _best_weights(costs.sum(axis=0, keepdims=True))[1]
 
     plans = []

@@ -8,9 +8,8 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from podsim.collectives.algorithms.balance import balanced_shares, rotations
-from podsim.collectives.algorithms.rings import Share, in_turn
+from podsim.collectives.algorithms.rings import Share, flood_time, in_turn, least_ring_time, ring_time
 from podsim.collectives.catalogue import ALGORITHMS
-from podsim.collectives.choosing.estimates import flood_time, least_ring_time, ring_time
 from podsim.collectives.groups.group import Group
 from podsim.collectives.lower_bounds import algorithm_bounds
 from podsim.collectives.patterns.pattern import Pattern

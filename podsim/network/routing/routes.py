@@ -1,6 +1,6 @@
 """Routes, and the seam through which routers come in."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -101,14 +101,6 @@ class Router(Protocol):
 
     def routes(self, sources: Ints, targets: Ints) -> Routes:
         """The routes from each source to its target, which is another chip of its slice."""
-
-
-@runtime_checkable
-class Summing(Protocol):
-    """A router that, if it is uniform, can add up a great many messages faster than it can route them."""
-
-    def link_bytes(self, batches: Iterable[Messages]) -> Ints:
-        """The bytes on every link."""
 
 
 @runtime_checkable
