@@ -18,7 +18,7 @@ from podsim.inputs.registry import Registry
 from podsim.inputs.schema import Model, RelativePath, choose
 
 Builder = Callable[[Any, int, Group], Schedule]
-"""It takes one of its kinds, the size and the group."""
+"""Makes a schedule from the kind of collective, its size in bytes, and the group."""
 
 SHARDED: tuple[AnyKind, ...] = get_args(Kind)
 ROOTED: tuple[AnyKind, ...] = get_args(RootedKind)
@@ -31,7 +31,7 @@ class Algorithm(NamedTuple):
 
 
 CHOOSERS = ["auto", "best"]
-"""These are no algorithms, but ways to pick one."""
+"""Names that stand for a way to pick an algorithm."""
 ALGORITHMS = Registry[Algorithm]("algorithm", reserved=CHOOSERS)
 
 

@@ -41,7 +41,7 @@ def for_collective(topology: Topology, kind: str, members: Ints, root: int = 0) 
 
 
 def for_messages(topology: Topology, batches: Iterable[Messages]) -> float:
-    """From the cuts, for messages of any sizes."""
+    """The least seconds that the network's cuts allow, for messages of any sizes."""
     every = partitions(topology)
     part_of = np.stack([each.part_of for each in every], axis=1).astype(np.int32)
     leaving, entering, seconds = *np.zeros((2, *part_of.shape)), 0.0
@@ -95,7 +95,7 @@ def _slowest_part(partition: Partition, part: Ints, leaving: Floats, entering: F
 
 
 def _least_latency(topology: Topology, sources: Ints, targets: Ints) -> float:
-    """That of the farthest pair."""
+    """The least seconds that the farthest pair's data could take to arrive."""
     near = ~topology.crosses_slices(sources, targets)
     hop = topology.wiring.latency[topology.wiring.is_ici]
     seconds = (
@@ -113,7 +113,7 @@ def _least_latency(topology: Topology, sources: Ints, targets: Ints) -> float:
 def _add_crossings(
     part_of: Ints, sources: Ints, targets: Ints, sizes: Ints, leaving: Floats, entering: Floats
 ) -> None:
-    """The last two are as `part_of` is: [chip, partition]."""
+    """Add up the bytes that leave and enter each chip's part. Those arrays are [chip, partition]."""
     for message, size in enumerate(sizes):
         source, target = sources[message], targets[message]
         for partition in range(part_of.shape[1]):

@@ -64,10 +64,12 @@ class StepCost(NamedTuple):
 def step_cost(topology: Topology, sources: Ints, targets: Ints) -> StepCost:
     loads = link_loads(topology, [Messages(sources, targets, np.full(len(sources), PROBE_BYTES))])
     seconds_per_byte = float(link_seconds(topology, loads).max()) / PROBE_BYTES
-    abroad = topology.crosses_slices(sources, targets)
-    if abroad.any():
-        peers = np.bincount(sources[abroad]).max()
-        overhead = between_slices(topology, sources[abroad], targets[abroad], int(peers), added=1, piece=0)
+    is_remote = topology.crosses_slices(sources, targets)
+    if is_remote.any():
+        peers = np.bincount(sources[is_remote]).max()
+        overhead = between_slices(
+            topology, sources[is_remote], targets[is_remote], int(peers), added=1, piece=0
+        )
         seconds_per_byte = max(seconds_per_byte, overhead.sending)
     else:
         overhead = within_slice(topology, added=1)

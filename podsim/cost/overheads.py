@@ -28,7 +28,7 @@ def spilled_share(topology: Topology, size: int) -> float:
 
 
 def within_slice(topology: Topology, added: float) -> Overhead:
-    """Those of a collective, whose chips add `added` bytes in HBM for each byte on one connection."""
+    """The overheads of a collective whose chips add `added` bytes in HBM for each byte on one connection."""
     chip, link = topology.chip, topology.link
     if not (chip and chip.ici):
         return Overhead()
@@ -48,7 +48,7 @@ def congestion(chip: Chip, slices: int) -> float:
 def between_slices(
     topology: Topology, sources: Ints, targets: Ints, peers: float, added: float, piece: float
 ) -> Overhead:
-    """Those of a collective's legs between slices, if some host both sends and receives.
+    """The overheads of a collective's legs between slices, if some host both sends and receives.
 
     A chip sends to `peers` others at a time, in pieces of `piece` bytes. `added` is as in `within_slice`.
     """

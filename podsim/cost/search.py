@@ -27,7 +27,7 @@ class Candidate(Generic[T]):
     estimate: float
     """Its likely seconds, which set the order of the search."""
     refine: Callable[[], Iterable[Candidate[T]]] | None = None
-    """It at the next tier, or the choices that it stands for. None once it has been simulated."""
+    """Gives this candidate at the next tier, or the choices that it stands for. None once simulated."""
     effort: float = 0
     """What `refine` takes from the budget."""
     is_complete: bool = True

@@ -54,7 +54,7 @@ class Topology(ABC):
     """The seconds from a cable's change until routes follow it."""
 
     default_routing: ClassVar[str] = "balanced"
-    """The router that it has while every cable is sound."""
+    """The router that it has while no cable is faulty."""
 
     @property
     @abstractmethod
@@ -158,13 +158,12 @@ class Topology(ABC):
     def kind_speeds(self) -> tuple[Floats, Floats]:
         """The bandwidth and the latency of each kind of link."""
         links = [self.link_kinds.get(kind, self.link) for kind in self.kinds]
-        return np.array([link.bandwidth for link in links], float), np.array(
-            [link.latency for link in links], float
-        )
+        bandwidth = np.array([link.bandwidth for link in links], float)
+        return bandwidth, np.array([link.latency for link in links], float)
 
     @cached_property
     def healthy(self) -> Self:
-        """The same with every cable sound."""
+        """The same pod with no faulty cable."""
         return replace(self, cable_speeds={}) if self.cable_speeds else self
 
     @cached_property
@@ -196,7 +195,7 @@ class Topology(ABC):
 
     @cached_property
     def fastest_chip_link(self) -> float:
-        """The bytes a second of the fastest sound link that leaves a chip. Loads are shares of it."""
+        """The bytes a second of the fastest healthy link that leaves a chip. Loads are shares of it."""
         wiring = self.healthy.wiring
         leaves_chip = wiring.source < self.chips
         within = leaves_chip & wiring.is_ici
@@ -204,7 +203,7 @@ class Topology(ABC):
 
     @cached_property
     def mean_latency(self) -> float:
-        """Of the links within a slice."""
+        """The mean seconds of a hop within a slice."""
         latencies = self.wiring.latency[self.wiring.is_ici]
         return float(latencies.mean()) if len(latencies) else self.link.latency
 
@@ -234,14 +233,14 @@ class Topology(ABC):
         """The routes from each source to its target, which is another chip."""
         if self.slices == 1:
             return self.router.routes(sources, targets)
-        abroad = self.crosses_slices(sources, targets)
-        trips = self.wiring.trips(sources[abroad], targets[abroad])
+        is_remote = self.crosses_slices(sources, targets)
+        trips = self.wiring.trips(sources[is_remote], targets[is_remote])
         routes = Routes.of(np.ones(len(trips), int), np.full(len(trips), trips.shape[1]), trips.ravel())
-        if abroad.all():
+        if is_remote.all():
             return routes
-        near = np.flatnonzero(~abroad)
+        near = np.flatnonzero(~is_remote)
         within = self.router.routes(sources[near], targets[near])
-        return Routes.gathered([(np.flatnonzero(abroad), routes), (near, within)])
+        return Routes.gathered([(np.flatnonzero(is_remote), routes), (near, within)])
 
     def route(self, source: int | Sequence[int], target: int | Sequence[int]) -> list[int | str]:
         """The nodes on the way from one chip to another, with both ends. Of several routes, the first."""

@@ -61,7 +61,7 @@ class Wiring:
     wraps: Bools
     """Whether the link leads round the back of a grid."""
     names: tuple[str, ...] = ()
-    """Those of the nodes that are not chips."""
+    """The names of the nodes that are not chips."""
 
     def __len__(self) -> int:
         return len(self.source)

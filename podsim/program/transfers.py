@@ -91,8 +91,8 @@ class Permutation(Transfer):
 
     sources: Ints
     targets: Ints
-    company: tuple["Permutation", ...] = ()
-    """If it starts side by side with others, all of them. Between slices they count as one exchange."""
+    concurrent: tuple["Permutation", ...] = ()
+    """All the permutations that start beside it, with itself. Between slices they count as one exchange."""
 
     @property
     def is_empty(self) -> bool:
@@ -100,7 +100,12 @@ class Permutation(Transfer):
 
     @cached_property
     def key(self) -> Hashable:
-        return self.size, self.sources.tobytes(), self.targets.tobytes(), self.company and id(self.company)
+        return (
+            self.size,
+            self.sources.tobytes(),
+            self.targets.tobytes(),
+            self.concurrent and id(self.concurrent),
+        )
 
     def describe(self) -> dict[str, Any]:
         if len(self.sources) == 1:

@@ -65,11 +65,11 @@ class Fault(Model):
 
     @property
     def is_timed(self) -> bool:
-        """A host's always is, as the wiring keeps no speeds for hosts."""
+        """Whether the run applies it as it goes. A host's fault always is, as no wiring holds its speed."""
         return bool(self.at) or self.until is not None or self.host is not None
 
     def drawn(self, topology: Topology, random: np.random.Generator) -> TimedFault:
-        """With the parts that it affects."""
+        """The fault with the parts that it affects, drawn at random if it gives only a number."""
         fault = TimedFault(self.speed, self.at, self.until)
         if self.host is not None:
             if self.host > (last := topology.hosts[-1]):

@@ -75,7 +75,7 @@ class BaseStep(Model):
         raise NotImplementedError
 
     def own_context(self, context: Context) -> Context:
-        """That which `lower` is given."""
+        """The context that `lower` is given, which is limited to the step's `chips`."""
         with at("chips"):
             return context.limited_to(ranks_of(self.chips, context.topology)) if self.chips else context
 

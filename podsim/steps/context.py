@@ -100,7 +100,7 @@ class Context:
         return self._once((matrix.shape, *(part.tobytes() for part in parts)), lambda: matrix)
 
     def kept(self, matrix: Matrix) -> Matrix:
-        """Interned only where equal transfers must match, as the key is a copy of the matrix."""
+        """`matrix`, interned only where equal transfers must match, as its key is a whole copy of it."""
         return self.interned(matrix) if self.match_equal else matrix
 
     def at(self, *keys: Key) -> Self:
@@ -223,7 +223,7 @@ class Context:
         return self._once((ChipGroups, group), find)
 
     def barrier(self) -> Barrier:
-        """One for the step's chips."""
+        """A barrier for the step's chips."""
         barrier = Barrier(self.chips)
         return self._once((Barrier, self.ranks.tobytes()), lambda: barrier) if self.match_equal else barrier
 

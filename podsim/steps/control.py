@@ -85,22 +85,22 @@ def _lower_branches(branches: Iterable[Any], context: Context) -> Program:
     for index, branch in enumerate(branches):
         with at(index):
             lowered.append(lower(branch, context.at(index)))
-    # Chips with programs of their own may set one send in different company.
+    # Chips with programs of their own may each start one send beside different others.
     if context.topology.slices > 1 and not context.match_equal:
-        lowered = _in_company(lowered)
+        lowered = _marked_concurrent(lowered)
     return (program.Parallel(tuple(lowered)),)
 
 
-def _in_company(branches: list[Program]) -> list[Program]:
+def _marked_concurrent(branches: list[Program]) -> list[Program]:
     """The same branches, with the sends and permutes that open them told of each other."""
     openers = {
         index: branch[0]
         for index, branch in enumerate(branches)
         if branch and isinstance(branch[0], program.Permutation) and not branch[0].is_empty
     }
-    company = tuple(openers.values())
+    concurrent = tuple(openers.values())
     return [
-        (replace(openers[index], company=company), *branch[1:]) if index in openers else branch
+        (replace(openers[index], concurrent=concurrent), *branch[1:]) if index in openers else branch
         for index, branch in enumerate(branches)
     ]
 

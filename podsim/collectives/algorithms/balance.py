@@ -9,7 +9,7 @@ from podsim.arrays import Floats
 from podsim.collectives.algorithms.rings import Share, Tour, ring_time, seconds_per_byte, tour
 from podsim.collectives.groups.group import Axis
 
-MOST_DELAYS = 5
+MOST_DELAYS = 5  # Each adds a stage, and a share for every tour.
 CLOSE_ENOUGH = 1.09  # More delays mean more messages to simulate, so stop this near the bandwidth bound.
 
 
@@ -63,7 +63,7 @@ def _plans(tours: tuple[Tour, ...]) -> list[Floats]:
 
 
 def _staggered(costs: Floats, delays: int) -> Floats:
-    """From [stage, axis, tour] to [stage, axis, delay and tour]."""
+    """The costs of every tour at every delay, from [stage, axis, tour] to [stage, axis, delay and tour]."""
     late = [np.pad(costs, [(delay, delays - 1 - delay), (0, 0), (0, 0)]) for delay in range(delays)]
     return np.concatenate(late, axis=-1)
 

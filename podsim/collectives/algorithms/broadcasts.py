@@ -48,7 +48,7 @@ def binomial(kind: AnyKind, size: int, group: Group) -> Schedule:
 
 
 def ring(kind: RootedKind, size: int, group: Group) -> Schedule:
-    """Along the chips as listed, or along the one axis named. Several axes take a snake."""
+    """A chain along the chips as listed, or along the one axis named. Several axes take a snake."""
     return (
         _chain(kind, size, group, np.arange(group.size)) if group.grid.ndim == 2 else snake(kind, size, group)
     )
@@ -122,7 +122,7 @@ def _islands(group: Group, size: int) -> Ints:
 
 @lru_cache(maxsize=8)
 def _smaller_groups(geometry: GroupGeometry, indices: bytes, nodes: int) -> Group:
-    """They are kept, as their plans are slow to make and do not depend on the size."""
+    """The islands as groups. They are cached, as their plans are slow to make and suit any size."""
     return Group(geometry.topology, geometry.members[:, np.frombuffer(indices, np.int64)].reshape(-1, nodes))
 
 

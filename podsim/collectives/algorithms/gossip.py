@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podsim.arrays import Ints
-from podsim.collectives.algorithms.rings import Level, radiate
+from podsim.collectives.algorithms.rings import Level, ring_stage
 from podsim.collectives.groups.cables import Cables, ring_cables
 from podsim.collectives.groups.group import Axis, Group, over_cables
 from podsim.collectives.schedule import Kind, Part, Schedule, Stage, even_cuts
@@ -20,7 +20,7 @@ from podsim.inputs.errors import InputError
 
 MOST_CELLS = 2**24  # Chips times chunks.
 CHUNKS, MOST_PARTS = 1024, 12  # Few chips cut their shards into parts, which links can share more evenly.
-PATIENCE = 1.3  # How fast the limit grows once the rounds have taken twice as long as planned.
+LIMIT_GROWTH = 1.3  # How fast the limit grows once the rounds have taken twice as long as planned.
 
 
 class GossipRound(NamedTuple):
@@ -43,7 +43,7 @@ def can_gossip(group: Group) -> bool:
 
 
 def gossip(kind: Kind, size: int, group: Group) -> Schedule:
-    """Within each slice over all the cables, and between slices round a ring."""
+    """Shards spread within each slice over all the cables, and between slices round a ring."""
     if not can_gossip(group):
         raise InputError(
             f"{group.size:,} chips are too many for `gossip`, which follows every chip's shard to every "
@@ -89,7 +89,7 @@ def _blocks(shard_edges: Ints, slices: int) -> list[tuple[int, int]]:
 def _across_slices(group: Group, shard_edges: Ints) -> Stage:
     shard = np.argsort(group.geometry.rows.T.ravel())
     level = Level(Axis(group, group.geometry.rows.T), span=len(group.geometry.rows), shards=1)
-    return radiate("copy", [(level, shard_edges[shard], shard_edges[shard + 1])])
+    return ring_stage("copy", [(level, shard_edges[shard], shard_edges[shard + 1])])
 
 
 def _stage(plan: GossipPlan, each: GossipRound, edges: Ints) -> Stage:
@@ -107,7 +107,7 @@ def _stage(plan: GossipPlan, each: GossipRound, edges: Ints) -> Stage:
 
 
 def _best_plan(group: Group, chunk: float) -> GossipPlan:
-    """More rounds load the links more evenly, and each costs a latency."""
+    """The fastest of a few plans. More rounds load the links more evenly, and each costs a latency."""
     chip = group.topology.chip
     latency = group.topology.mean_latency + (chip.ici.step if chip and chip.ici else 0)
 
@@ -127,7 +127,7 @@ def _cables(group: Group) -> Cables:
 
 
 def _least_seconds_per_byte(group: Group) -> float:
-    """That of the chip with the least bandwidth, if its links were never idle."""
+    """The time for each byte of a chunk on the chip with the least bandwidth, if its links never idled."""
     cables = _cables(group)
     return float(
         _chunk_count(group) * (1 - 1 / cables.nodes) / np.bincount(cables.targets, cables.rates).min()
@@ -136,7 +136,7 @@ def _least_seconds_per_byte(group: Group) -> float:
 
 @lru_cache(maxsize=12)
 def _plan(group: Group, rounds: int | None) -> GossipPlan:
-    """With a limit that would spread the bytes over about so many rounds."""
+    """A plan whose limit spreads the bytes over about `rounds` rounds. With None, it has no limit."""
     # Numba is slow to import, and a run that only computes has no need of it.
     from podsim.collectives.algorithms.spreading import Inlets, spread_once
 
@@ -163,5 +163,5 @@ def _plan(group: Group, rounds: int | None) -> GossipPlan:
             found.append(GossipRound(counts, room[:moved]))
         room, turn = room[moved:], turn + 1
         if rounds and turn > 2 * rounds:
-            limit *= PATIENCE
+            limit *= LIMIT_GROWTH
     return GossipPlan(sources, targets, found, float(sum((each.counts * byte_times).max() for each in found)))

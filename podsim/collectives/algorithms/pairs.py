@@ -36,7 +36,7 @@ def swing_shares(group: Group, size: int) -> list[Share]:
 
 
 def near_first(shares: Sequence[Share]) -> list[Share]:
-    """For a flood: the levels in the order of a reduce-scatter."""
+    """The shares with their levels in the order of a reduce-scatter, which is how a flood takes them."""
     return [share._replace(tour=Tour(share.tour.levels[::-1], share.tour.owners)) for share in shares]
 
 

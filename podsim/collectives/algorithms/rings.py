@@ -74,7 +74,7 @@ def flood_schedule(shares: Sequence[Share]) -> Schedule:
     for route, start, stop, delay in shares:
         for phase, level in enumerate(route.levels, delay):
             phases[phase].append((level, np.full(len(route.owners), start), np.full(len(route.owners), stop)))
-    return Schedule([radiate("add", phases[phase]) for phase in sorted(phases)], in_order=True)
+    return Schedule([ring_stage("add", phases[phase]) for phase in sorted(phases)], in_order=True)
 
 
 def ring_schedule(kind: Kind, shares: Sequence[Share], both_ways: bool = True) -> Schedule:
@@ -92,7 +92,7 @@ def ring_schedule(kind: Kind, shares: Sequence[Share], both_ways: bool = True) -
     )
 
     def stages(action: Action) -> list[Stage]:
-        return [radiate(action, phases[phase], both_ways) for phase in sorted(phases)]
+        return [ring_stage(action, phases[phase], both_ways) for phase in sorted(phases)]
 
     reducing = stages("reduce")[::-1] if kind != "all_gather" else []
     gathering = stages("copy") if kind != "reduce_scatter" else []
@@ -101,14 +101,14 @@ def ring_schedule(kind: Kind, shares: Sequence[Share], both_ways: bool = True) -
 
 
 def _count_pieces(level: Level, both_ways: bool) -> int:
-    """How many `radiate` makes for it."""
+    """How many pieces `ring_stage` makes for this level."""
     rings, none = level.axis.rings, np.empty(0, int)
     if level.axis.direct:
         return int(rings.size * (rings.shape[1] - 1))
     return rings.size * sum(map(len, _arms(level, none, none, none, both_ways).values()))
 
 
-def radiate(action: Action, blocks: Sequence[tuple[Level, Ints, Ints]], both_ways: bool = True) -> Stage:
+def ring_stage(action: Action, blocks: Sequence[tuple[Level, Ints, Ints]], both_ways: bool = True) -> Stage:
     """For each (level, start, stop), send every chip's bytes `start[chip]` to `stop[chip]` along its ring.
 
     To reduce, they come in to the chip instead.
@@ -117,7 +117,7 @@ def radiate(action: Action, blocks: Sequence[tuple[Level, Ints, Ints]], both_way
     for level, start, stop in blocks:
         rings = level.axis.rings
         if level.axis.direct:
-            stages.append(_straight(action, rings, start, stop))
+            stages.append(_direct_stage(action, rings, start, stop))
             continue
         count, length = rings.shape
         position = np.broadcast_to(np.arange(length), rings.shape)
@@ -137,7 +137,7 @@ def radiate(action: Action, blocks: Sequence[tuple[Level, Ints, Ints]], both_way
     return Stage.merged(stages)
 
 
-def _straight(action: Action, rings: Ints, start: Ints, stop: Ints) -> Stage:
+def _direct_stage(action: Action, rings: Ints, start: Ints, stop: Ints) -> Stage:
     """One message between every two chips of a ring."""
     length = rings.shape[1]
     owners, others = rings[..., None], rings[:, (np.arange(length)[:, None] + np.arange(1, length)) % length]
@@ -164,13 +164,13 @@ def _arms(
 
 
 def ring_time(kind: Kind, shares: Sequence[Share]) -> float:
-    """That of `ring_schedule` in both directions, as if each stage waited for the last to end."""
+    """The seconds of `ring_schedule` in both directions, as if each stage waited for the last to end."""
     stages: dict[int, list[tuple[Level, int]]] = defaultdict(list)
     for route, start, stop, delay in shares:
         for stage, level in enumerate(route.levels, delay):
             stages[stage].append((level, stop - start))
     adding = sum(
-        (stop - start) * _tour_adding_pace(route, shares[-1].stop) for route, start, stop, _ in shares
+        (stop - start) * _tour_adding_per_byte(route, shares[-1].stop) for route, start, stop, _ in shares
     )
     return _with_phases(kind, sum(map(_stage_time, stages.values())), adding)
 
@@ -181,14 +181,14 @@ def least_ring_time(kind: Kind, tours: Sequence[Tour], size: int) -> float:
     rates = {level.axis: _ways(level) / level.axis.step_cost.seconds_per_byte for level in levels}
     sending = size * (1 - 1 / len(tours[0].owners)) / sum(rates.values())
     waiting = min(sum(map(_latency, route.levels)) for route in tours)
-    adding = size * min(_tour_adding_pace(route, size) for route in tours)
+    adding = size * min(_tour_adding_per_byte(route, size) for route in tours)
     return _with_phases(kind, max(sending, waiting), adding)
 
 
 def flood_time(route: Tour, size: int) -> float:
-    """Each block is the whole buffer."""
+    """The seconds of `flood_schedule`, in which each block is the whole buffer."""
     return sum(
-        _stage_time([(level, size / _block_share(level))]) + size * _adding_pace(level, size)
+        _stage_time([(level, size / _block_share(level))]) + size * _adding_per_byte(level, size)
         for level in route.levels
     )
 
@@ -209,7 +209,7 @@ def _latency(level: Level) -> float:
 
 
 def _stage_time(parts: Sequence[tuple[Level, float]]) -> float:
-    """Each part is a level and the bytes that take it. The busiest axis or the longest chain decides."""
+    """The seconds of a stage's busiest axis or longest chain. Each part is a level and its bytes."""
     busy: dict[Axis, float] = defaultdict(float)
     for level, size in parts:
         busy[level.axis] += size * seconds_per_byte(level)
@@ -224,16 +224,16 @@ def _chain_time(level: Level, size: float) -> float:
     return _steps(level) * piece * level.axis.step_cost.seconds_per_byte + _latency(level)
 
 
-def _adding_pace(level: Level, size: int) -> float:
+def _adding_per_byte(level: Level, size: int) -> float:
     """The seconds that a chip spends adding, for each byte of a block. `size` is the whole buffer's."""
     axis = level.axis
     share = 1 if axis.crosses_slices else spilled_share(axis.group.topology, size)
     return (level.span - 1) * share * axis.step_cost.adding
 
 
-def _tour_adding_pace(route: Tour, size: int) -> float:
-    """The same over all the levels, for each byte that takes the tour."""
-    return sum(_block_share(level) * _adding_pace(level, size) for level in route.levels)
+def _tour_adding_per_byte(route: Tour, size: int) -> float:
+    """The seconds that a chip spends adding at all the levels, for each byte that takes the tour."""
+    return sum(_block_share(level) * _adding_per_byte(level, size) for level in route.levels)
 
 
 def _block_share(level: Level) -> float:
@@ -241,7 +241,7 @@ def _block_share(level: Level) -> float:
 
 
 def _ways(level: Level) -> int:
-    """The links by which blocks reach the chip that has fewest."""
+    """How many links bring blocks to the chip that has the fewest."""
     if level.axis.direct:
         return level.span - 1
     return 2 if level.axis.closed else 1

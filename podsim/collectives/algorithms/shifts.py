@@ -27,7 +27,7 @@ class Shifted(Sequence[Stage]):
     """Stages that are written out only when asked for. A run needs just the rounds, which are far smaller."""
 
     grid: Ints
-    """Places."""
+    """The index in the group of the chip in each cell."""
     rounds: list[ShiftRound]
     size: int
 
@@ -117,7 +117,7 @@ def _axes(group: Group) -> Iterator[tuple[Ints, int, int]]:
 
 
 def _round(steps: Ints) -> ShiftRound:
-    """From each offset's step, which is 0 for what stays."""
+    """The round in which the data for each offset moves by its step. A step of 0 stays put."""
     carried = np.flatnonzero(steps)
     return ShiftRound(steps[carried], carried)
 

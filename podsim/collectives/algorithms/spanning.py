@@ -54,7 +54,7 @@ def _chunks(kind: AnyKind, size: int, group: Group, count: int) -> tuple[Ints, I
 
 @lru_cache(maxsize=2)
 def _trees(group: Group, kind: AnyKind, roots: bytes) -> tuple[ChunkTrees | None, ChunkTrees | None]:
-    """Those that the sums go up, and those that the copies go down."""
+    """The trees that the sums go up, and the trees that the copies go down."""
     # Numba is slow to import, and a run that only computes has no need of it.
     from podsim.collectives.algorithms.tree_packing import EdgeCosts, Growth, pack
 

@@ -14,7 +14,7 @@ class Inlets(NamedTuple):
     first: Ints
     sources: Ints
     byte_times: Floats
-    """The time of one chunk."""
+    """The seconds that each link takes for a byte."""
     order: Ints
     """The chunks, shuffled. Taken as numbered, like ones would come together and crowd the same links."""
 

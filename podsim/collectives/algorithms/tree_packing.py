@@ -40,7 +40,7 @@ class EdgeCosts(NamedTuple):
 
     @classmethod
     def of(cls, topology: Topology, sources: Ints, targets: Ints, seconds_per_byte: float) -> Self:
-        """From the edges' ranks in every group, as [edge, group]. Routes may be cut, or go round faults."""
+        """`sources` and `targets` are ranks, as [edge, group]. Routes may be split, or go round faults."""
         from scipy.sparse import csr_array
 
         routes = topology.routes(sources.ravel(), targets.ravel()).in_order()

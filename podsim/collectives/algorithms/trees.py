@@ -13,13 +13,13 @@ from podsim.collectives.groups.group import Group
 from podsim.collectives.schedule import Stage
 
 MOST_MESSAGES = 2**20  # In all the groups. Past that, pieces are larger than would be best.
-MOST_CHAIN_STEPS = 2**23  # The same along a chain, whose pieces are far cheaper to simulate.
-FILLING = 0.02  # The share of its time that a pipeline may spend filling. Less would take more pieces.
-FAN_OUTS = (2, 3, 4, 6, 8, 12, 16, 24, 36, 64, 128)
+MOST_CHAIN_STEPS = 2**23  # The limit along a chain, whose pieces are far cheaper to simulate.
+PIPELINE_FILL = 0.02  # The share of its time that a pipeline may spend filling. Less would take more pieces.
+FAN_OUTS = (2, 3, 4, 6, 8, 12, 16, 24, 36, 64, 128)  # The numbers of children tried. Near ones differ little.
 
 
 def one_tree(group: Group, size: int) -> Ints:
-    """The shortest ways over the group's own cables. With none, the fan-out that suits the size."""
+    """A tree of shortest paths over the group's own cables. With none, one whose fan-out suits the size."""
     rows, link = from_root(group), group.topology.link
     if group.geometry.cables:
         inner = _on_rows(group.geometry.rows, group.geometry.cables.shortest_tree(_root_node(group))[None])
@@ -99,14 +99,14 @@ def piece_count(
         return 1
     cost = group.cost_of(sources, targets)
     sending = size * cost.seconds_per_byte
-    count = relays * sending / (FILLING * (sending + relays * cost.latency))
+    count = relays * sending / (PIPELINE_FILL * (sending + relays * cost.latency))
     if in_step and cost.latency:
         count = min(count, math.sqrt(relays * sending / cost.latency))
     return max(1, min(round(count), size, most // (sources.size * len(group.grid))))
 
 
 def _depths(trees: Ints) -> Ints:
-    """By jumping to the ancestor's ancestor, which takes few rounds even along a chain."""
+    """Each node's depth, by pointer jumping, which takes few rounds even along a chain."""
     depths: Ints = (trees != NONE).astype(int)
     above = np.where(trees == NONE, np.arange(trees.shape[1]), trees)
     while (further := np.take_along_axis(depths, above, 1)).any():

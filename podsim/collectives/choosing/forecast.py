@@ -12,7 +12,7 @@ from podsim.network.traffic.demand import Connections, Pieces, Traffic
 
 
 class _State(NamedTuple):
-    """For each connection. The first three are of the current stage."""
+    """Arrays with an entry for each connection. The first three are of the current stage."""
 
     sent: Floats
     seconds_per_byte: Floats
@@ -21,7 +21,7 @@ class _State(NamedTuple):
     """When it will have sent all that it has been given."""
     most_sent: Floats
     usual_seconds_per_byte: Floats
-    """That of the stage in which it sends most."""
+    """Its `seconds_per_byte` in the stage in which it sends most."""
 
     @classmethod
     def of(cls, count: int) -> Self:

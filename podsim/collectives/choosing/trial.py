@@ -51,7 +51,7 @@ class Trial:
         return len(self.traffic.connections.routes.links) - len(self.traffic.connections.rates)
 
     def simulated(self) -> list[Candidate[Pattern | None]]:
-        """One that is too slow to simulate keeps its estimate."""
+        """The candidate with its simulated time, or with its estimate if it is too slow to simulate."""
         try:
             seconds = self.handicap * self._run() / TICKS
         except _TooSlowError:

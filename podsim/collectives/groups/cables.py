@@ -47,9 +47,9 @@ def cables_among(topology: Topology, ranks: Ints, least_speed: float) -> Cables 
         return None
     wiring = topology.wiring
     is_fast = wiring.bandwidth > least_speed * topology.healthy.wiring.bandwidth
-    sound = _joining(wiring, np.flatnonzero(is_fast), ranks)
-    if sound or not topology.cable_speeds:
-        return sound
+    healthy = _joining(wiring, np.flatnonzero(is_fast), ranks)
+    if healthy or not topology.cable_speeds:
+        return healthy
     return _joining(wiring, np.flatnonzero(wiring.bandwidth), ranks)
 
 

@@ -11,7 +11,7 @@ from podsim.network import Topology
 from podsim.network.placement.rings import ring_order
 from podsim.network.topologies.torus import Torus
 
-MOST_MEASURED = 5000  # Chips between all of which distances are found. More are taken in order of rank.
+MOST_WITH_DISTANCES = 5000  # The table grows with the square of the chips. More are taken in order of rank.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class GroupGeometry:
 
     @cached_property
     def grid(self) -> Ints | None:
-        """As [slice, *axes of the pod], if every group is the same kind of grid."""
+        """The indices as [slice, *axes of the pod], if every group is the same kind of grid."""
         by_rank = np.argsort(self.members[0])
         ranks = self.members[:, by_rank]
         where = np.unravel_index(ranks, (self.topology.slices, *self.topology.slice_axes.values()))
@@ -45,16 +45,16 @@ class GroupGeometry:
 
     @cached_property
     def rows(self) -> Ints:
-        """As [slice, node], or as one row if the chips form no grid."""
+        """The indices as [slice, node], or as one row if the chips form no grid."""
         if self.grid is not None:
             return self.grid.reshape(len(self.grid), -1)
         return (self._along_the_pod() if len(self.members) == 1 else np.arange(self.members.shape[1]))[None]
 
     @cached_property
     def layout(self) -> Ints:
-        """As [slice, ...]: the pod's axes, or else tiers that are found, with the nearest chips last."""
+        """The indices as [slice, ...], along the pod's axes or else by tier, with the nearest chips last."""
         is_tiered = self.grid is not None and sum(side > 1 for side in self.grid.shape[1:]) > 1
-        if is_tiered or not self._is_measured:
+        if is_tiered or not self._uses_distances:
             return self.rows if self.grid is None else self.grid
         # SciPy's graphs and Numba are slow to import, and tori need neither for this.
         from podsim.collectives.groups.nearness import tiers
@@ -65,7 +65,7 @@ class GroupGeometry:
     @cached_property
     def ring(self) -> Ints:
         """The nodes, in an order whose steps are short."""
-        if self._is_measured:
+        if self._uses_distances:
             from podsim.collectives.groups.nearness import short_ring
 
             return short_ring(self._distances(self.topology))
@@ -75,15 +75,15 @@ class GroupGeometry:
 
     @cached_property
     def cables(self) -> Cables | None:
-        """The links between the nodes, if those alone join them all."""
+        """The links between the nodes, if those alone join them all. A cable at half speed is avoided."""
         return self.cables_over(0.5)
 
     def cables_over(self, speed: float) -> Cables | None:
         return cables_among(self.topology, self.members[:, self.rows].reshape(-1, self.rows.shape[1]), speed)
 
     @property
-    def _is_measured(self) -> bool:
-        return not self.on_torus and 3 < self.rows.shape[1] <= MOST_MEASURED
+    def _uses_distances(self) -> bool:
+        return not self.on_torus and 3 < self.rows.shape[1] <= MOST_WITH_DISTANCES
 
     def _distances(self, topology: Topology) -> Floats:
         from podsim.collectives.groups.nearness import distances

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from podsim.cost.loads import StepCost
 
 MOST_DIRECT_MESSAGES = 2**16  # Along one axis. Past that, an axis is taken in several stages.
-ALWAYS_DIRECT, LONGEST_DIRECT = 40, 128  # Lengths of an axis.
+# An axis of up to the first length is one stage however many messages that is. One over the second never is.
+ALWAYS_DIRECT, LONGEST_DIRECT = 40, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +163,7 @@ class Group:
 
     @cached_property
     def reversed(self) -> Group:
-        """The same with every cable turned round. What spreads over that can be run backwards to add."""
+        """The group with every link turned round. A broadcast over that, run backwards, is a reduce here."""
         cables = self.geometry.cables
         if not cables or np.array_equal(cables[1:], cables.reversed()[1:]):
             return self
@@ -171,8 +172,12 @@ class Group:
     @cached_property
     def without_slow_cables(self) -> Group:
         cables = self.geometry.cables
-        sound = self.geometry.cables_over(1 - 1e-9) if cables and self.topology.cable_speeds else None
-        return self._with_cables(sound) if sound and cables and len(sound.rates) < len(cables.rates) else self
+        healthy = self.geometry.cables_over(1 - 1e-9) if cables and self.topology.cable_speeds else None
+        return (
+            self._with_cables(healthy)
+            if healthy and cables and len(healthy.rates) < len(cables.rates)
+            else self
+        )
 
     def _with_cables(self, cables: Cables) -> Group:
         group, geometry = replace(self), replace(self.geometry)
@@ -200,7 +205,7 @@ class Group:
         return {}
 
     def _made_direct(self, axes: Sequence[Axis]) -> tuple[Axis, ...]:
-        """Long ones are split, as their messages grow with the square of the length."""
+        """The axes as direct ones. Long ones are split, as messages grow with the square of the length."""
         longest = min(LONGEST_DIRECT, max(ALWAYS_DIRECT, MOST_DIRECT_MESSAGES // self.members.size))
         return tuple(part for axis in axes for part in axis.split(longest))
 

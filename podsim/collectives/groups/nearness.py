@@ -8,12 +8,12 @@ from podsim.arrays import Bools, Floats, Ints
 from podsim.compiled import kernel
 from podsim.network import Topology
 
-TURNS = 200  # Of the search for a ring, for each chip.
-MOST_TIERS = 6
+ROTATIONS = 200  # For each chip, after which the search for a ring settles for the best so far.
+MOST_TIERS = 6  # The shortest distances that are tried as a cluster's reach. Each is a pass over all pairs.
 
 
 def distances(topology: Topology, ranks: Ints) -> Floats:
-    """Between every two of `ranks`. The fastest cable counts 1, and one of half its speed 2."""
+    """The distance between every two of `ranks`. The fastest cable counts 1, and one of half its speed 2."""
     wiring = topology.wiring
     links = np.flatnonzero(wiring.bandwidth * wiring.is_ici)
     ends = (each[links].astype(np.int32) for each in (wiring.source, wiring.target))
@@ -23,48 +23,50 @@ def distances(topology: Topology, ranks: Ints) -> Floats:
     return np.ascontiguousarray(np.minimum(found, 2 * found[np.isfinite(found)].max() + 1))
 
 
-def tiers(apart: Floats) -> Ints | None:
+def tiers(distance: Floats) -> Ints | None:
     """The chips as [farthest tier, ..., nearest], if they form equal clusters, as those on one switch do."""
-    order, sizes = np.arange(len(apart)), [1]
-    for reach in np.unique(apart)[1 : 1 + MOST_TIERS]:
-        count, cluster = connected_components(csr_array(apart <= reach), directed=False)
+    order, sizes = np.arange(len(distance)), [1]
+    for reach in np.unique(distance)[1 : 1 + MOST_TIERS]:
+        count, cluster = connected_components(csr_array(distance <= reach), directed=False)
         if count == 1:
             break
-        if (np.bincount(cluster) == len(apart) // count).all():
+        if (np.bincount(cluster) == len(distance) // count).all():
             order = order[np.argsort(cluster[order], kind="stable")]
-            sizes.append(len(apart) // count)
+            sizes.append(len(distance) // count)
     if len(sizes) == 1:
         return None
-    sizes.append(len(apart))
+    sizes.append(len(distance))
     return order.reshape([outer // inner for outer, inner in zip(sizes[:0:-1], sizes[-2::-1], strict=True)])
 
 
-def short_ring(apart: Floats) -> Ints:
+def short_ring(distance: Floats) -> Ints:
     """The shortest ring found. The search ends once every step is to a nearest chip."""
-    others = apart + np.diag(np.full(len(apart), np.inf))
+    others = distance + np.diag(np.full(len(distance), np.inf))
     is_near = others <= others.min(axis=1, keepdims=True)
     is_near |= is_near.T
     chips, neighbours = np.nonzero(is_near)
-    first = chips.searchsorted(np.arange(len(apart) + 1))
-    draws = np.random.default_rng(0).integers(0, 2**30, TURNS * len(apart))
+    first = chips.searchsorted(np.arange(len(distance) + 1))
+    draws = np.random.default_rng(0).integers(0, 2**30, ROTATIONS * len(distance))
     return _closed(
-        _greedy(apart, is_near.sum(axis=1), first, neighbours), apart, is_near, first, neighbours, draws
+        _greedy(distance, is_near.sum(axis=1), first, neighbours), distance, is_near, first, neighbours, draws
     )
 
 
-def _greedy(apart: Floats, exits: Ints, first: Ints, neighbours: Ints) -> Ints:
+def _greedy(distance: Floats, exits: Ints, first: Ints, neighbours: Ints) -> Ints:
     """Always on to the nearest chip, and of those to the one with the fewest ways left to reach it."""
-    order, passed = [0], np.zeros(len(apart))
-    for _ in range(len(apart) - 1):
+    order, passed = [0], np.zeros(len(distance))
+    for _ in range(len(distance) - 1):
         here = order[-1]
         passed[here] = np.inf
         exits[neighbours[first[here] : first[here + 1]]] -= 1
-        order.append(int(np.argmin((apart[here] + passed) * 16 * len(apart) + exits)))
+        order.append(int(np.argmin((distance[here] + passed) * 16 * len(distance) + exits)))
     return np.array(order)
 
 
 @kernel
-def _closed(order: Ints, apart: Floats, is_near: Bools, first: Ints, neighbours: Ints, draws: Ints) -> Ints:
+def _closed(
+    order: Ints, distance: Floats, is_near: Bools, first: Ints, neighbours: Ints, draws: Ints
+) -> Ints:
     """Pósa's rotations: join one end of a long step to a neighbour, which moves the long step elsewhere."""
     count, best, gain, best_gain = len(order), order.copy(), 0.0, 0.0
     place = np.empty(count, np.int64)
@@ -83,7 +85,7 @@ def _closed(order: Ints, apart: Floats, is_near: Bools, first: Ints, neighbours:
         other = (place[neighbours[first[end] + draw // 2 % (first[end + 1] - first[end])]] - side) % count
         low, high = min(at, other), max(at, other)
         a, b, c, d = order[low], order[low + 1], order[high], order[(high + 1) % count]
-        gain += apart[a, b] + apart[c, d] - apart[a, c] - apart[b, d]
+        gain += distance[a, b] + distance[c, d] - distance[a, c] - distance[b, d]
         for turn in range((high - low) // 2):
             left, right = low + 1 + turn, high - turn
             order[left], order[right] = order[right], order[left]

@@ -27,11 +27,11 @@ from podsim.program.transfers import even_shares
 from podsim.support import progress
 
 BATCH = 2**14  # Messages routed at a time, so that their routes stay in the processor's cache.
-MANY = 100  # Messages for each chip of the pod.
+MANY = 100  # With more messages for each chip, adding up links' loads without routing each one is faster.
 # The exact solver finds rates again at each instant when messages end, for all that share links with them.
 # That is quicker than steps up to about so many instants, or so many messages on a link.
 MOST_INSTANTS, MOST_ON_A_LINK = 512, 4
-BUNCH = 8
+BUNCH = 8  # How many messages are taken to end at each instant, if all have one size.
 
 
 class ExchangePattern:
@@ -63,7 +63,9 @@ class ExchangePattern:
             return False
         if (offsets(moved[:, :1], moved) != offsets(members[:, :1], members)).any():
             return False
-        return self._is_level or all(map(self._has_equal_sizes, range(len(members)), groups[:, 0], indices))
+        return self._has_one_size or all(
+            map(self._has_equal_sizes, range(len(members)), groups[:, 0], indices)
+        )
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         if self.matrix is self.timed:
@@ -85,7 +87,7 @@ class ExchangePattern:
 
     def is_dense(self, symmetry: Symmetry) -> bool:
         instants = count = self._count(symmetry)
-        if self._is_level:
+        if self._has_one_size:
             # Messages of one size end in bunches, and all together if they start and are held alike.
             instants = min(count // BUNCH, 2 * len(symmetry.chips) * len(symmetry.links))
         if instants <= MOST_INSTANTS:
@@ -109,16 +111,16 @@ class ExchangePattern:
         return traffic
 
     def batches(self, symmetry: Symmetry) -> Iterator[Messages]:
-        """Those of the representatives, in batches, at their true sizes."""
+        """The messages of the symmetry's representatives, in batches, at their true sizes."""
         return self._batches(self.matrix, symmetry)
 
     @cached_property
     def _mean_hops(self) -> float:
-        """An estimate, from one chip."""
+        """The mean hops of a message, as estimated from one chip."""
         return max(1.0, float(self.topology.hops(int(self.members[0, 0]), self.members[0]).mean()))
 
     def _link_loads(self, symmetry: Symmetry, padded: bool = True) -> Loads:
-        """Those of the whole pod. Only the representatives' messages need be routed."""
+        """The loads of the whole pod. Only the representatives' messages need be routed."""
         if (key := (symmetry.copies, padded)) not in self._loads:
             batches = self._batches(self.timed if padded else self.matrix, symmetry)
             are_many = self._count(symmetry) > MANY * self.topology.chips
@@ -178,7 +180,7 @@ class ExchangePattern:
         return positions
 
     @cached_property
-    def _is_level(self) -> bool:
+    def _has_one_size(self) -> bool:
         """Whether all the messages have one size."""
         if self.is_even or not isinstance(self.matrix, np.ndarray):
             return self.is_even

@@ -18,7 +18,7 @@ from podsim.network.traffic.demand import Stream, Traffic
 from podsim.program.transfers import Injection
 
 MAX_MESSAGES = 32_000_000
-BATCH = 2**16
+BATCH = 2**16  # Messages whose offsets are found at a time, which bounds the temporary arrays.
 GROWTH = 0.05  # A chip is saturated if its latency grows by this share of the time that passes.
 
 
@@ -47,7 +47,7 @@ class Injected:
         return False
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
-        """Right only in total, as chips share routes. The link model counts each link's bytes."""
+        """The loads are right only in total, as chips share routes. The link model counts each link's."""
         routes, choices = self._routes
         uses = np.bincount(choices, minlength=len(routes.starts) - 1).repeat(np.diff(routes.starts))
         return lambda: Loads(routes.links, uses * self.injection.size)
@@ -66,7 +66,7 @@ class Injected:
         return Traffic.without_pieces(self.chips, stream=stream)
 
     def figures(self, latencies: Floats) -> dict[str, Any]:
-        """From each message's ticks. They are those of the time after the warm-up."""
+        """The throughput and the latency after the warm-up, from each message's latency in ticks."""
         starts, slots, _, to_self = self._messages
         start, stop = ticks(self.injection.warm_up) / self.slot_time, self.slot_count
         # Counting arrivals by their wait, not their latency, spares a short run the time to fill the links.
@@ -90,7 +90,7 @@ class Injected:
 
     @cached_property
     def _messages(self) -> tuple[Ints, Ints, Ints, int]:
-        """Where each chip's start; each one's slot and target; and how many more a chip sent to itself."""
+        """Each chip's first message, each message's slot and target, and the count that stay on a chip."""
         random, own = np.random.default_rng(self.injection.seed), []
         choices = np.broadcast_to(self.injection.targets, (len(self.chips), self.injection.targets.shape[1]))
         made = random.binomial(self.slot_count, self.chance, len(self.chips))

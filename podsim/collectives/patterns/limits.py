@@ -46,7 +46,7 @@ def check_traffic(pieces: int = 0, legs: int = 0, routes: int = 0, hops: float =
 
 
 def check_routes(topology: Topology, sources: Ints, targets: Ints) -> None:
-    """The same for the routes between these pairs, as estimated from a few hundred of them."""
+    """Refuse pairs whose routes could not be held, as estimated from a few hundred of them."""
     longest = topology.slice_chips  # No route is longer, so most transfers need no estimate.
     if traffic_bytes(routes=len(sources), hops=len(sources) * longest) > memory_limit():
         some = slice(None, None, 1 + len(sources) // 300)

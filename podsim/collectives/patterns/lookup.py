@@ -88,10 +88,10 @@ class Patterns:
             case Injection():
                 return Injected(self.topology, transfer)
             case Permutation():
-                company = transfer.company or (transfer,)
-                if id(company) not in self._crossings:
-                    self._crossings[id(company)] = company, crossing_of(self.topology, company)
-                return Permuted(self.topology, transfer, self._crossings[id(company)][1])
+                concurrent = transfer.concurrent or (transfer,)
+                if id(concurrent) not in self._crossings:
+                    self._crossings[id(concurrent)] = concurrent, crossing_of(self.topology, concurrent)
+                return Permuted(self.topology, transfer, self._crossings[id(concurrent)][1])
         raise TypeError(f"no pattern is known for a {type(transfer).__name__}")
 
     def _by_algorithm(self, transfer: GroupTransfer) -> Pattern | None:

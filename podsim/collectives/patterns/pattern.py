@@ -28,7 +28,7 @@ class Pattern(Protocol):
         """The routed messages of the symmetry's representatives, as on ideal links."""
 
     def losses(self, symmetry: Symmetry) -> Losses:
-        """What real chips and hosts add to that."""
+        """What real chips and hosts add to the time of that traffic."""
 
 
 @runtime_checkable
@@ -43,7 +43,10 @@ class Dense(Protocol):
 
 
 def routed(pattern: Pattern, symmetry: Symmetry, folding: Symmetry, allows_dense: bool) -> Traffic | None:
-    """Being dense follows from the pod's `folding` even with no shortcuts, so those change no answer."""
+    """The pattern's routed traffic, with what real chips lose.
+
+    Whether it is dense follows from the pod's `folding` even with no shortcuts, so those change no answer.
+    """
     traffic: Traffic | None
     if allows_dense and isinstance(pattern, Dense) and pattern.is_dense(folding):
         traffic = pattern.dense_traffic(symmetry)

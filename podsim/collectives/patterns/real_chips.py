@@ -44,26 +44,26 @@ class Crossing:
         if traffic.hubs:
             return self._delayed_hubs(traffic, symmetry)
         connections, pieces, routes = traffic.connections, traffic.pieces, traffic.connections.routes
-        abroad = _leaves_slice(symmetry, routes.links[routes.starts[routes.first]])
-        delays = abroad * self._delays(traffic, symmetry)[connections.sources]
+        is_remote = _leaves_slice(symmetry, routes.links[routes.starts[routes.first]])
+        delays = is_remote * self._delays(traffic, symmetry)[connections.sources]
         return replace(
             traffic,
             connections=connections._replace(latencies=connections.latencies + delays.repeat(routes.counts)),
-            pieces=pieces._replace(sizes=self._stretched(pieces.sizes, abroad[pieces.legs[pieces.first]])),
+            pieces=pieces._replace(sizes=self._stretched(pieces.sizes, is_remote[pieces.legs[pieces.first]])),
         )
 
     def stretched(self, messages: Messages) -> Messages:
         """For messages that will be kept as hubs, whose sizes `slowed` cannot reach."""
-        abroad = self.topology.crosses_slices(messages.sources, messages.targets)
-        return messages._replace(sizes=self._stretched(messages.sizes, abroad).astype(np.int64))
+        is_remote = self.topology.crosses_slices(messages.sources, messages.targets)
+        return messages._replace(sizes=self._stretched(messages.sizes, is_remote).astype(np.int64))
 
     def _delayed_hubs(self, traffic: Traffic, symmetry: Symmetry) -> Traffic:
         """A leg into a hub either stays in its slice, or leads all the way up to the network."""
         assert traffic.hubs
         hubs, nodes, rows = traffic.hubs.hubs, traffic.hubs.nodes, traffic.hubs.rows.copy()
         first_links = nodes["link"][hubs["node"].repeat(hubs["rows"]) + rows["node"]]
-        abroad = (rows["node"] > 0) & _leaves_slice(symmetry, first_links)
-        rows["latency"] += abroad * self._delays(traffic, symmetry)[rows["member"]]
+        is_remote = (rows["node"] > 0) & _leaves_slice(symmetry, first_links)
+        rows["latency"] += is_remote * self._delays(traffic, symmetry)[rows["member"]]
         return replace(traffic, hubs=traffic.hubs._replace(rows=rows))
 
     def _delays(self, traffic: Traffic, symmetry: Symmetry) -> Ints:
@@ -71,8 +71,8 @@ class Crossing:
         hosts = self.topology.hosts[symmetry.chips[traffic.chips]]
         return np.rint(self.ramps[hosts] * TICKS).astype(np.int64)
 
-    def _stretched(self, sizes: Ints | Floats, abroad: Bools) -> Floats:
-        return np.rint(sizes * np.where(abroad, self.stretch, 1.0))
+    def _stretched(self, sizes: Ints | Floats, is_remote: Bools) -> Floats:
+        return np.rint(sizes * np.where(is_remote, self.stretch, 1.0))
 
 
 def _by_host(topology: Topology, loads: Loads) -> tuple[Ints, Ints]:
@@ -106,14 +106,14 @@ class Losses:
 
     def _slowed(self, traffic: Traffic, symmetry: Symmetry) -> Connections:
         connections, routes, near, far = traffic.connections, traffic.connections.routes, self.near, self.far
-        abroad = _leaves_slice(symmetry, routes.links[routes.starts[:-1]])
+        is_remote = _leaves_slice(symmetry, routes.links[routes.starts[:-1]])
         # Each of a connection's routes waits while the bytes of all of them are added.
-        adding = np.where(abroad, far.adding, near.adding) * routes.counts.repeat(routes.counts)
+        adding = np.where(is_remote, far.adding, near.adding) * routes.counts.repeat(routes.counts)
         sending = near.sending and near.sending / self._expected_shares(traffic, symmetry)
-        seconds_per_byte = np.where(abroad, far.sending, sending) + adding
+        seconds_per_byte = np.where(is_remote, far.sending, sending) + adding
         return connections._replace(
             rates=connections.rates / np.maximum(1, connections.rates * seconds_per_byte),
-            latencies=connections.latencies + np.where(abroad, ticks(far.delay), ticks(near.delay)),
+            latencies=connections.latencies + np.where(is_remote, ticks(far.delay), ticks(near.delay)),
         )
 
     def _expected_shares(self, traffic: Traffic, symmetry: Symmetry) -> Floats:

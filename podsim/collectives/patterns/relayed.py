@@ -33,8 +33,8 @@ class Relayed(Scheduled):
     def _loads_of_a_stage(self, symmetry: Symmetry) -> Loads:
         """The mean over the stages that leave a slice, as each of those pays its own fixed cost."""
         links, sizes = self.loads(symmetry)()
-        abroad = self.topology.crosses_slices(*self.members[0, [self.pair_sources, self.pair_targets]])
-        stages = np.unique(self.pieces.stages[abroad[self.pair_of_leg[self.pieces.first]]])
+        is_remote = self.topology.crosses_slices(*self.members[0, [self.pair_sources, self.pair_targets]])
+        stages = np.unique(self.pieces.stages[is_remote[self.pair_of_leg[self.pieces.first]]])
         return Loads(links, -(-sizes // max(1, len(stages))))
 
 
@@ -56,7 +56,7 @@ class EvenlyShifted:
         return MessageSet(self.ranks, shifts=by_offset.reshape(self.stages.grid.shape))
 
     def is_kept_by(self, shift: Ints) -> bool:
-        """If it keeps a direct all-to-all, and moves all the cells of a group alike."""
+        """Whether `shift` keeps a direct all-to-all, and moves all the cells of a group alike."""
         if not self.direct.is_kept_by(shift):
             return False
         cells, cell_of = np.arange(self.ranks.shape[1]), np.empty(self.topology.chips, int)
@@ -144,7 +144,7 @@ def _shifted_messages(stages: Shifted, shares: Ints) -> Iterator[tuple[Ints, Int
 
 
 def _replayed_messages(schedule: Schedule, size: int, shares: Ints) -> Iterator[tuple[Ints, Ints, Ints]]:
-    """The same for any schedule. A piece of a share stands for as large a part of the matrix's entry."""
+    """As `_shifted_messages`, for any schedule. A piece of a share is as large a part of the entry."""
     chips = len(shares)
     edges, stages = in_segments("all_to_all", replace(schedule, parts=()), size, chips)
     share_edges = even_cuts(0, size, chips)

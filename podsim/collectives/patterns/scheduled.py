@@ -32,7 +32,7 @@ class PathPieces(NamedTuple):
     first: Ints
     steps: Ints
     sizes: Ints
-    """As they are timed."""
+    """The sizes that they are timed at, which may be padded."""
 
 
 class Scheduled:
@@ -59,7 +59,7 @@ class Scheduled:
         self.messages = MessageSet(members, pairs=pairs)
 
     def is_kept_by(self, shift: Ints) -> bool:
-        return self.waits is None and bool((self._marks[shift] == self._marks).all())
+        return self.waits is None and bool((self._chip_hashes[shift] == self._chip_hashes).all())
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         # The symmetry holds for the sizes as they are timed, which may not be the true ones.
@@ -113,15 +113,17 @@ class Scheduled:
         if not topology.chip:
             return Losses()
         sources, targets = self.members[:, self.pair_sources], self.members[:, self.pair_targets]
-        abroad = topology.crosses_slices(sources, targets)
+        is_remote = topology.crosses_slices(sources, targets)
         near = far = Overhead()
-        if not abroad.all():
-            _, added = self._busy_pairs(np.asarray(~abroad.all(axis=0)))
+        if not is_remote.all():
+            _, added = self._busy_pairs(np.asarray(~is_remote.all(axis=0)))
             near = within_slice(topology, added * spilled_share(topology, self.size))
-        if abroad.any():
-            pairs = np.asarray(abroad.any(axis=0))
+        if is_remote.any():
+            pairs = np.asarray(is_remote.any(axis=0))
             piece = int(self.pieces.sizes[pairs[self.pair_of_leg[self.pieces.first]]].max(initial=0))
-            far = between_slices(topology, sources[abroad], targets[abroad], *self._busy_pairs(pairs), piece)
+            far = between_slices(
+                topology, sources[is_remote], targets[is_remote], *self._busy_pairs(pairs), piece
+            )
         return Losses(near, far, in_order=self.in_order)
 
     def _busy_pairs(self, pairs: Bools) -> tuple[float, float]:
@@ -141,18 +143,18 @@ class Scheduled:
         return (most_received / length, most_added / length) if length else (0.0, 0.0)
 
     @cached_property
-    def _marks(self) -> Ints:
-        """Equal for chips that do the same, but for a shift."""
+    def _chip_hashes(self) -> Ints:
+        """A hash of what each chip sends, which is equal for chips that do the same but for a shift."""
         offsets = self.topology.offsets(
             self.members[:, self.pair_sources], self.members[:, self.pair_targets]
         )
-        marks = np.zeros(self.topology.chips, np.int64)
+        hashes = np.zeros(self.topology.chips, np.int64)
         with np.errstate(over="ignore"):
             members = np.ascontiguousarray(self.members, np.int64)
-            _mark_chips(
-                members, self.path, self.pair_of_leg, np.ascontiguousarray(offsets), self.pieces, marks
+            _hash_chips(
+                members, self.path, self.pair_of_leg, np.ascontiguousarray(offsets), self.pieces, hashes
             )
-        return marks
+        return hashes
 
 
 def _joined(arrays: Sequence[Ints]) -> Ints:
@@ -209,10 +211,10 @@ def _number_pairs(path: Ints, used: Ints, leg_bytes: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _mark_chips(
-    members: Ints, path: Ints, pair_of_leg: Ints, offsets: Ints, pieces: PathPieces, marks: Ints
+def _hash_chips(
+    members: Ints, path: Ints, pair_of_leg: Ints, offsets: Ints, pieces: PathPieces, hashes: Ints
 ) -> None:
-    """Fill `marks` with a hash of the pieces that each chip sends, and of where they go from there."""
+    """Fill `hashes` with a hash of the pieces that each chip sends, and of where they go from there."""
     # A rolling hash of the offsets along the path gives that of any piece's part of it at once.
     rolling, powers = np.zeros(len(path) + 1, np.int64), np.ones(len(path) + 1, np.int64)
     for leg in range(len(path)):
@@ -223,7 +225,7 @@ def _mark_chips(
         for piece, first in enumerate(pieces.first):
             steps, chip = pieces.steps[piece], members[group, path[first]]
             way = rolling[first + steps] - rolling[first] * powers[steps]
-            marks[chip] = _mixed(_mixed(marks[chip] + way + pieces.stages[piece]) + pieces.sizes[piece])
+            hashes[chip] = _mixed(_mixed(hashes[chip] + way + pieces.stages[piece]) + pieces.sizes[piece])
 
 
 @helper

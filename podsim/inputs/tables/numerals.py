@@ -94,7 +94,7 @@ class Numerals:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        """That of the first number that can be read in only one way."""
+        """The decimal mark of the first number that can be read in only one way."""
         found = (decimal_marks(split_unit(cell)[0]) for row in self._rows for cell in row)
         return next((marks[0] for marks in found if len(marks) == 1), None)
 

@@ -55,7 +55,7 @@ class FaultTimes:
         return events[place - 1] if place else 0, events[place] if place < len(events) else NEVER
 
     def links_of(self, fault: TimedFault) -> Ints:
-        """Those of its cables, both ways, or its hosts' PCIe and network links."""
+        """The links of the fault's cables, both ways, or its hosts' PCIe and network links."""
         return self._link_speeds[fault][0]
 
     def link_speeds(self, time: int) -> Floats:
@@ -69,7 +69,7 @@ class FaultTimes:
         return self._on_links.get(link, [])
 
     def on_unit(self, unit: str, rank: int) -> list[Stretch]:
-        """The same for one of a chip's units."""
+        """When one of a chip's units is slowed or dead."""
         if (unit, rank) not in self._units:
             own = [] if unit == "host" else self._on_chips.get(rank, [])
             if unit == "host" or unit in PCIE_UNITS:

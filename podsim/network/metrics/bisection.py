@@ -10,7 +10,7 @@ import numpy as np
 from podsim.arrays import Bools, Floats, Ints
 from podsim.compiled import helper, kernel
 
-MOST_STEPS = 4 * 10**7
+MOST_STEPS = 4 * 10**7  # The search then gives up, and the narrowest known cut stands as an upper bound.
 _UNSOLVED_SHARE = 0.25  # Tails that start this near the front cost more to solve than they save.
 
 

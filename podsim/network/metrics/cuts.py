@@ -9,10 +9,11 @@ from podsim.arrays import Bools, Floats, Ints
 from podsim.network.topologies.torus import Torus
 from podsim.network.topology import Topology
 
-MOST_CABLES_TRIED = 8
-CORNERS = 4  # Chips that are far from each other.
-MOST_REFINED_CHIPS = 2048
-MOST_SEARCHED_NODES = 72
+# These bound the time of the search. Each cut that it tries costs a pass over all the links.
+MOST_CABLES_TRIED = 8  # Of chip 0. Each gives a cut between the chips that are nearer to its two ends.
+CORNERS = 4  # Chips that are far from each other. Each two of them give a cut in the same way.
+MOST_REFINED_CHIPS = 2048  # For Kernighan-Lin, which runs in plain Python.
+MOST_SEARCHED_NODES = 72  # For the exact search, whose time is exponential.
 
 
 class Cuts:

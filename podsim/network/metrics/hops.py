@@ -119,7 +119,7 @@ def _searched_pair_counts(topology: Topology) -> tuple[Ints, int]:
 
 
 def _faulty_pair_counts(topology: Torus) -> tuple[Ints, int]:
-    """Those of the healthy slice, with the few chips counted again that dead cables put further from any."""
+    """The healthy slice's counts, corrected for the few chips that dead cables put further from any."""
     healthy = topology.healthy
     healthy_counts, outermost = _pair_counts(healthy)
     counts = np.pad(healthy_counts, (0, topology.slice_chips))

@@ -16,11 +16,11 @@ from podsim.network.wiring import Wiring
 
 class Partition(NamedTuple):
     part_of: Ints
-    """For each chip."""
+    """The part that each chip is in."""
     outflow: Floats
-    """The bytes a second that can leave each part,"""
+    """The bytes a second that can leave each part."""
     inflow: Floats
-    """and that can enter it."""
+    """The bytes a second that can enter each part."""
 
 
 @lru_cache(maxsize=2)

@@ -13,8 +13,8 @@ Factors = dict[str, int]
 
 CORE = "core"  # The physical axis across a chip's devices.
 REST = -1  # As in MaxText, the size of the axis that takes the devices that the others leave.
-# The usual names of axes that talk too much for the network between slices, from the least to the most.
-_TALKATIVE = ("fsdp", "fsdp_transpose", "context", "expert", "model", "tensor")
+# The usual names of axes that send too much for the network between slices, from the least to the most.
+_TRAFFIC_HEAVY = ("fsdp", "fsdp_transpose", "context", "expert", "model", "tensor")
 # `mesh_axes` in MaxText's configs/base.yml. "pipeline" is the name of the flags for its axis "stage".
 _MAXTEXT_ORDER = (
     *("diloco", "data", "stage", "pipeline", "fsdp", "fsdp_transpose", "sequence", "context"),
@@ -90,11 +90,11 @@ def devices_counted(topology: Topology, axes: Mapping[str, int | Factors]) -> in
 
 
 def share_slices(sizes: Mapping[str, int], slices: int) -> dict[str, int]:
-    """Axes called dcn_ take theirs, and those called ici_ none. The rest go first to the quietest."""
+    """Axes called dcn_ take theirs, and those called ici_ none. The rest go first to what sends least."""
 
     def turn(name: str) -> int:
         network, role = role_of(name)
-        return -1 if network == "dcn" else _TALKATIVE.index(role) + 1 if role in _TALKATIVE else 0
+        return -1 if network == "dcn" else _TRAFFIC_HEAVY.index(role) + 1 if role in _TRAFFIC_HEAVY else 0
 
     shares = {}
     for name in sorted(sizes, key=turn):

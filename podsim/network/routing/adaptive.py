@@ -10,7 +10,7 @@ from podsim.network.routing.routes import Routes
 from podsim.network.topologies.torus import Torus
 from podsim.network.topology import Topology
 
-MAX_DISTANCES = 2**28
+MAX_DISTANCES = 2**28  # Entries of the table of hops, which then takes 512 MiB.
 
 
 class Adaptive:

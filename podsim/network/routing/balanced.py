@@ -9,7 +9,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints, runs_of
 from podsim.network.routing.dimension_order import DimensionOrder
-from podsim.network.routing.fixed_routes import AroundFaults, Direct, is_lopsided
+from podsim.network.routing.fixed_routes import AroundFaults, Direct, is_unevenly_twisted
 from podsim.network.routing.routes import Router, Routes
 from podsim.network.routing.trees import LinkPrices, Net, follow, improve, plant
 from podsim.network.topologies.torus import Torus
@@ -18,17 +18,13 @@ from podsim.network.topology import Topology
 EFFORT = 1.5e8  # How many links may be weighed in all the sweeps of one table, which takes a second or two.
 MOST_SWEEPS = 20  # At each power.
 POWERS = (3, 4, 5)  # As doublings. A low power spreads the load, and a high one then levels the peaks.
-TREES = {
-    16: 16,
-    32: 8,
-    128: 4,
-    512: 2,
-    math.inf: 1,
-}  # Up to so many chips. With few, one message weighs much.
+# Each source's trees, in a slice of up to so many chips. With few chips, one message is a large part of a
+# link's load, so it must be split to even the loads out.
+TREES = {16: 16, 32: 8, 128: 4, 512: 2, math.inf: 1}
 
 
 def balanced(topology: Topology) -> Router:
-    if isinstance(topology, Torus) and not topology.cable_speeds and not is_lopsided(topology):
+    if isinstance(topology, Torus) and not topology.cable_speeds and not is_unevenly_twisted(topology):
         return DimensionOrder(topology)  # No routes load such a grid more evenly.
     return Balanced(topology)
 

@@ -20,7 +20,7 @@ from podsim.network.wiring import Wiring
 MOST_GRID_CHIPS = 5_000  # A table's size is the square of this. A larger grid has fixed routes for all pairs.
 MOST_STRAIGHT = 32  # Places along an axis. Only on a very long one are there too many pairs to fix them all.
 MOST_KEPT = 64  # The most parts of a message that a slow cable keeps. Each is a route of its own.
-NEARLY_SOUND = 0.98  # Such a cable keeps them all, as a detour would cost more latency than it saves.
+NEARLY_HEALTHY = 0.98  # Such a cable keeps them all, as a detour would cost more latency than it saves.
 
 
 class Direct:
@@ -54,7 +54,7 @@ class Direct:
         return sources.astype(np.int64) * self.wiring.chips + targets
 
 
-def is_lopsided(torus: Torus) -> bool:
+def is_unevenly_twisted(torus: Torus) -> bool:
     """Whether a table beats dimension order with no fault. A twist lets a fast axis relieve a slow one."""
     return torus.twist and len(set(torus.kind_speeds[0])) > 1
 
@@ -64,17 +64,17 @@ class AroundFaults:
 
     def __init__(self, torus: Torus) -> None:
         self.torus, self.healthy = torus, DimensionOrder(torus.healthy)
-        self.has_table = np.full(torus.slices, is_lopsided(torus))
+        self.has_table = np.full(torus.slices, is_unevenly_twisted(torus))
         self.has_table[[torus.slice_of(low) for low, _ in torus.cable_speeds]] = True
         self.has_table &= torus.slice_chips <= MOST_GRID_CHIPS
         # Only neighbours are fixed where the table must move pairs in a line: on a ring every pair is one,
-        # and on a lopsided torus the other axis may be their faster way.
-        self.fixes_lines = sum(side > 1 for side in torus.shape) > 1 and not is_lopsided(torus)
+        # and on a twisted torus of unequal speeds the other axis may be their faster way.
+        self.fixes_lines = sum(side > 1 for side in torus.shape) > 1 and not is_unevenly_twisted(torus)
         full = torus.healthy.wiring.bandwidth
         self.speeds = np.divide(torus.wiring.bandwidth, full, out=np.ones(len(full)), where=full > 0)
 
     def pairs(self, index: int) -> Ints:
-        """As for `Direct`, in a slice that has a table."""
+        """The sources and the targets of all the pairs that it covers in a slice that has a table."""
         ranks = self.torus.nodes_of(index)
         grid, targets = ranks.reshape(self.torus.shape), self.torus.neighbours[ranks]
         if self.fixes_lines:
@@ -102,14 +102,14 @@ class AroundFaults:
 
     def routes(self, sources: Ints, targets: Ints) -> Routes:
         usual = self.healthy.routes(sources, targets)
-        hurt = pairs_over(usual, self._detour_wiring.reach < 0)
-        if not len(hurt):
+        affected = pairs_over(usual, self._detour_wiring.reach < 0)
+        if not len(affected):
             return usual
-        hurt = hurt[np.argsort(sources[hurt], kind="stable")]
-        old = usual.of_pairs(hurt).in_order()
+        affected = affected[np.argsort(sources[affected], kind="stable")]
+        old = usual.of_pairs(affected).in_order()
         speeds = np.minimum.reduceat(self.speeds[old.links], old.starts[old.first])
-        detours = shortest_routes(self._detour_wiring, sources[hurt], targets[hurt])
-        return Routes.gathered([(np.arange(len(sources)), usual), (hurt, _mixed(old, detours, speeds))])
+        detours = shortest_routes(self._detour_wiring, sources[affected], targets[affected])
+        return Routes.gathered([(np.arange(len(sources)), usual), (affected, _mixed(old, detours, speeds))])
 
     @cached_property
     def _detour_wiring(self) -> Wiring:
@@ -122,7 +122,7 @@ class AroundFaults:
 def _mixed(old: Routes, new: Routes, speeds: Floats) -> Routes:
     """For each pair, its new routes, and its old ones repeated until they are a share of `speeds`."""
     kept = np.minimum(new.counts * speeds / (1 - speeds) + 1e-9, MOST_KEPT).astype(np.int64)
-    counts = np.where(speeds >= NEARLY_SOUND, old.counts, kept + new.counts)
+    counts = np.where(speeds >= NEARLY_HEALTHY, old.counts, kept + new.counts)
     pair, turn = np.arange(len(counts)).repeat(counts), runs_of(0 * counts, counts)
     is_old = turn < kept[pair]
     both = Routes.gathered([(np.arange(len(counts)), old), (len(counts) + np.arange(len(counts)), new)])

@@ -14,7 +14,7 @@ from podsim.compiled import helper, hot, kernel
 from podsim.network.routing.detours import search
 
 HOP_COST = 0.02
-"""That of a message on an idle link, where one on a typical busy link costs 1. It keeps routes short."""
+"""The cost of a message on an idle link, where one on a typical busy link costs 1. It keeps routes short."""
 LEAST_GAIN = 0.01
 """A move must save each of its messages this much, so that routes which are good enough stay as they are."""
 

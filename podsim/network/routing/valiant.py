@@ -9,7 +9,7 @@ from podsim.network.routing.routes import Routes
 from podsim.network.topologies.torus import Torus
 from podsim.network.topology import Topology
 
-MOST_STOPS = 64
+MOST_STOPS = 64  # Each is a route of its own for every message, which costs memory and time.
 
 
 class Valiant:

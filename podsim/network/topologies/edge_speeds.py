@@ -94,9 +94,8 @@ class EdgeAttributes(Model):
 def _amount(value: Any, attribute: Attribute, kind: units.Kind) -> float:
     amount = kind.parse(value)
     if not str(value).strip()[-1].isalpha():
-        if (
-            attribute.unit is None
-        ):  # Bits and bytes a second are both common, as are seconds and milliseconds.
+        # Bits and bytes a second are both common, as are seconds and milliseconds.
+        if attribute.unit is None:
             remedy = f"give it in `edge_attributes`, as in {{name: {attribute.name}, unit: ...}}"
             raise InputError(f"{attribute.name!r} is {brief(value)}, with no unit; {remedy}")
         amount *= kind.units[attribute.unit]

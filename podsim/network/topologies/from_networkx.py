@@ -78,7 +78,7 @@ def _filled(data: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def _attributes(data: Mapping[Any, Any], owner: str) -> dict[Any, Any]:
-    """A node's, with their keys in one spelling."""
+    """A node's attributes, with their keys in one spelling."""
     found = {plain_word(key): value for key, value in _filled(data).items()}
     for key in found.keys() & _MISNAMED:
         if _MISNAMED[key] not in found:

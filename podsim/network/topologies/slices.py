@@ -39,7 +39,7 @@ def grid_shapes(chips: int, axes: int) -> list[tuple[int, ...]]:
 
 
 def shapes_of(chip: Chip, chips: int) -> list[tuple[int, ...]]:
-    """Those that a slice of this chip can have."""
+    """The shapes that a slice of so many of this chip can have."""
     shapes = grid_shapes(chips, chip.ici.axes if chip.ici else 1)
     if chip.ici and chip.ici.wrap == "cubes":
         if chips >= CUBE**3:

@@ -93,7 +93,7 @@ class Torus(Topology):
 
     @cached_property
     def _cyclic_neighbours(self) -> Ints:
-        """The same as if every axis wrapped."""
+        """`neighbours` as it would be if every axis wrapped."""
         ranks = np.arange(self.chips).reshape(self.slices, *self.shape)
         ports = np.empty((*ranks.shape, 2 * len(self.shape)), np.int64)
         for axis, size in enumerate(self.shape):

@@ -34,7 +34,7 @@ class MessageList:
         return in_batches(self.messages, least)
 
     def of_index(self, index: int) -> Messages:
-        """Those that one chip sends or receives."""
+        """The messages that one chip sends or receives."""
         chosen = (self.messages.sources == index) | (self.messages.targets == index)
         return Messages(*(column[chosen] for column in self.messages))
 
@@ -111,7 +111,7 @@ Form = MessageList | MessageMatrix | MessageShifts
 
 
 def in_batches(messages: Messages, least: float) -> Iterator[Messages]:
-    """Those between two chips, of at least so many bytes."""
+    """The messages that leave their chip and have at least `least` bytes, a batch at a time."""
     chosen = np.flatnonzero((messages.sizes >= least) & (messages.sources != messages.targets))
     for start in range(0, len(chosen), 2 * BATCH):
         yield Messages(*(column[chosen[start : start + 2 * BATCH]] for column in messages))
@@ -142,7 +142,7 @@ class MessageSet:
 
     @cached_property
     def forms(self) -> Sequence[Form]:
-        """One for all the groups, or one for each."""
+        """One form for all the groups, or one for each."""
         if self.pairs is not None:
             return [MessageList(Messages(*self.pairs))]
         if self.shifts is not None:

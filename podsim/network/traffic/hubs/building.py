@@ -41,7 +41,7 @@ def ring_batches(topology: Topology, sources: Ints, size: int) -> list[Ints]:
 
 
 def _inward_axis(topology: Topology) -> int:
-    """That along which legs in run, on a grid that has another for the legs out."""
+    """The axis along which the legs into a hub run, on a grid that has another for the legs out."""
     axes = [axis for axis, side in enumerate(topology.slice_axes.values()) if side > 1]
     return axes[0] if isinstance(topology, Torus) and len(axes) > 1 else NONE
 
