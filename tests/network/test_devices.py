@@ -8,6 +8,8 @@ import pytest
 import podsim
 from podsim import InputError
 from podsim.chip import Chip, preset
+from podsim.program import Repeat
+from podsim.steps import BaseStep, register_step
 
 MB = 10**6
 
@@ -51,6 +53,16 @@ def test_devices_share_their_chips_links(kind, over, chip_size):
     devices = run({"data": 4, "model": 2}, {kind: {"size": 8 * MB, "over": over}})
     chips = run({"data": 4}, {kind: {"size": chip_size * MB, "over": "data"}})
     assert devices.time == chips.time and devices.links.bytes.equals(chips.links.bytes)
+
+
+def test_traffic_within_a_chip_takes_time_inside_a_users_loop(algorithms):
+    @register_step("twice")
+    class Twice(BaseStep):
+        def lower(self, context, name):
+            return (Repeat(2, (context.collective("all_gather", 1200 * MB, context.group("model"), name),)),)
+
+    once = preset("v7x").launch + 600 * MB / 600e9
+    assert run({"data": 4, "model": 2}, {"twice": {}}).time == pytest.approx(2 * once)
 
 
 def test_a_matrix_and_a_shift_count_devices():
