@@ -1,5 +1,6 @@
 """`podsim calibrate`."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from podsim.cli.output import JsonFlag, print_json, print_tables, progress
@@ -45,21 +46,10 @@ def calibrate(
     if out:
         found.save(out)
     if json:
-        print_json(
-            {
-                "summary": found.summary(),
-                "rows": found.rows,
-                "parameters": found.parameters,
-                "chip": found.chip,
-            }
-        )
+        print_json({"summary": found.summary(), **asdict(found)})
         return
-    figures = [
-        Column(key, name, "{:.4g}".format) for key, name in [("shipped", "before"), ("fitted", "fitted")]
-    ]
-    print_tables(
-        *set_tables(found),
-        table("Parameters, with times in seconds", found.parameters, ["parameter", *figures]),
-    )
+    digits = "{:.4g}".format
+    columns = [Column("parameter"), Column("shipped", "before", digits), Column("fitted", "fitted", digits)]
+    print_tables(*set_tables(found), table("Parameters, with times in seconds", found.parameters, columns))
     if out:
         print(f"Saved in {out}. Use it as `chip: {out}`.")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from podsim.cli.output import Settings
+from podsim.cli.output import Settings, overrides
 
 
 def chakra(scenario: str, /, *, out: Path, settings: Settings = ()) -> None:
@@ -16,8 +16,7 @@ def chakra(scenario: str, /, *, out: Path, settings: Settings = ()) -> None:
         The start of the files' names. `traces/step` gives traces/step.0.et, traces/step.1.et and so on.
     """
     from podsim import api
-    from podsim.inputs.document import parse_setting
 
-    *traces, groups = api.to_chakra(scenario, out, dict(map(parse_setting, settings)))
+    *traces, groups = api.to_chakra(scenario, out, overrides(settings))
     written = f"{traces[0]} to {traces[-1].name}" if len(traces) > 1 else traces[0]
     print(f"Wrote {written}, and the process groups in {groups.name}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from podsim.cli.output import Flag, JsonFlag, Settings, print_json, print_tables, progress
+from podsim.cli.output import Flag, JsonFlag, Settings, overrides, print_json, print_tables, progress
 
 if TYPE_CHECKING:
     from podsim.studies.comparison.runs import Runs
@@ -39,10 +39,9 @@ def diff(
     full
         Print every row of the tables.
     """
-    from podsim.inputs.document import parse_setting
     from podsim.studies.comparison import diff as study
 
-    changes = dict(map(parse_setting, settings))
+    changes = overrides(settings)
     _report(lambda advance: study.diff(a, b, changes, on_progress=advance), out, full, json)
 
 
@@ -70,10 +69,9 @@ def compare(
     full
         Explain each run's difference from the one that it is set against.
     """
-    from podsim.inputs.document import parse_setting
     from podsim.studies.comparison import compare as study
 
-    changes, networks, shapes = dict(map(parse_setting, settings)), topology or None, shape or None
+    changes, networks, shapes = overrides(settings), topology or None, shape or None
     _report(
         lambda advance: study.compare(scenarios, networks, shapes=shapes, set=changes, on_progress=advance),
         out,

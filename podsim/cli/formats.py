@@ -7,7 +7,7 @@ from podsim.cli.output import JsonFlag, print_json, print_tables
 from podsim.inputs.errors import InputError
 from podsim.results.tables import Column, table
 
-TERMS = 4096
+TERMS = 4096  # The ones that are summed. A bf16 sum stops growing at 256, so the loss is plain.
 
 
 def formats(*values: float, json: JsonFlag = False) -> None:

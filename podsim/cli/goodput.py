@@ -3,10 +3,19 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from podsim.cli.output import Flag, JsonFlag, Settings, print_json, print_tables, progress
+from podsim.cli.output import (
+    Flag,
+    JsonFlag,
+    Settings,
+    overrides,
+    plot_saver,
+    print_json,
+    print_tables,
+    progress,
+)
 from podsim.inputs.errors import InputError
 from podsim.inputs.units import show_time
-from podsim.results.tables import Column, Table, heading, sideways, table
+from podsim.results.tables import Column, Table, heading, sideways, table, with_rows
 
 if TYPE_CHECKING:
     from podsim.fleet import Goodput, Scheduling
@@ -35,13 +44,9 @@ def goodput(
     """
     from podsim import fleet
     from podsim.fleet.scenario import is_scheduling, load
-    from podsim.inputs.document import parse_setting
 
-    if plot:
-        from podsim.plots import style
-
-        style.output(plot).check()
-    document = load(scenario, dict(map(parse_setting, settings)))
+    save_plot = plot_saver(plot)
+    document = load(scenario, overrides(settings))
     result: Goodput | Scheduling
     if is_scheduling(document):
         if timeline:
@@ -51,8 +56,7 @@ def goodput(
         with progress("simulating") as advance:
             result = fleet.goodput(document, on_progress=advance)
     changes = result.changes() if timeline and isinstance(result, fleet.Goodput) else None
-    if plot:
-        style.save(result.plot(), plot)
+    save_plot(result)
 
     if json:
         print_json(result.summary() | ({} if changes is None else {"timeline": changes}))
@@ -60,7 +64,7 @@ def goodput(
         print_tables(_scheduling(result))
     else:
         tables = [_overview(result), _uses(result), _interruptions(result), _intervals(result)]
-        print_tables(*(each for each in [*tables, _timeline(changes or [])] if each.rows))
+        print_tables(*with_rows([*tables, _timeline(changes or [])]))
 
 
 def _overview(result: "Goodput") -> Table:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from podsim.cli.output import JsonFlag, Settings, print_json, print_tables
+from podsim.cli.output import JsonFlag, Settings, overrides, print_json, print_tables
 from podsim.inputs.errors import InputError
 from podsim.results.tables import Column, Table, sideways, table
 
 if TYPE_CHECKING:
     from podsim.network import Topology
 
-MOST_ROWS = 24
-BAR = 14
+MOST_ROWS = 24  # Of the histogram, so that it fits a screen. Past this, a row covers several distances.
+LONGEST_BAR = 14  # In characters.
 FIGURES = [
     Column("chips"),
     Column("diameter"),
@@ -35,12 +35,12 @@ def hops(*topologies: str, settings: Settings = (), json: JsonFlag = False) -> N
     topologies
         Shapes such as 8x8, names such as v4-4x4x8 or v8i-pod, or topology files.
     """
-    from podsim.inputs.document import Document, parse_setting
+    from podsim.inputs.document import Document
     from podsim.scenario.topology import TopologySpec
 
     if not topologies:
         raise InputError("name at least one shape, as in `podsim hops 64x64 16x16x16`")
-    changes = dict(map(parse_setting, settings))
+    changes = overrides(settings)
     shapes = [
         _measure(TopologySpec.parse(Document(name).override(changes).data).build()) for name in topologies
     ]
@@ -117,7 +117,7 @@ def _histograms(wirings: dict[str, dict[str, Any]]) -> Table:
         for span in bins
     ]
     tallest = max((share for row in shares for share in row.values()), default=1)
-    longest = max(3, min(BAR, 72 // len(wirings) - 9))
+    longest = max(3, min(LONGEST_BAR, 72 // len(wirings) - 9))
     rows = [
         {"hops": f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0])}
         | {

@@ -1,8 +1,9 @@
-"""What every command prints with: JSON, tables and progress."""
+"""What the commands share: their common options, and how they print JSON, tables and progress."""
 
 import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -13,7 +14,7 @@ from rich.table import Table as Grid
 
 from podsim.results.tables import Table
 
-LONGEST_WORD = 40
+LONGEST_WORD = 40  # A longer word, such as a path, may be broken across lines.
 
 Flag = Annotated[bool, Parameter(negative=())]
 JsonFlag = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object, for scripts.")]
@@ -21,6 +22,23 @@ Settings = Annotated[
     tuple[str, ...],
     Parameter(name="--set", negative=(), json_list=False, help="Override a field: key.path=value."),
 ]
+
+
+def overrides(settings: Sequence[str]) -> dict[str, Any]:
+    """The values of `--set`, by dotted key."""
+    from podsim.inputs.document import parse_setting
+
+    return dict(map(parse_setting, settings))
+
+
+def plot_saver(path: Path | None) -> Callable[[Any], None]:
+    """Check the path of `--plot` before any long work. Returns a function that saves a study's plot there."""
+    if not path:
+        return lambda study: None
+    from podsim.plots import style
+
+    style.output(path).check()
+    return lambda study: style.save(study.plot(), path)
 
 
 def _console(stderr: bool = False) -> Console:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from podsim.cli.output import Flag, JsonFlag, print_json, print_tables, progress
+from podsim.cli.output import Flag, JsonFlag, plot_saver, print_json, print_tables, progress
 from podsim.results.tables import Column, table
 
 PLACE = ("slice", "layout", "settings")
@@ -110,17 +110,13 @@ def plan(
     }
     if out:
         folder.check(out, top or study.TOP)
-    if plot:
-        from podsim.plots import style
-
-        style.output(plot).check()
+    save_plot = plot_saver(plot)
     with progress("planning") as advance:
         found = study.plan(model, chip, chips, phase=phase, top=top, on_progress=advance, **_given(given))
     ranked = list(zip(found.choices, found.rows, strict=True))
     if out:
         folder.save(found.choices, out)
-    if plot:
-        style.save(found.plot(), plot)
+    save_plot(found)
     if json:
         plans = [row | {"scenario": choice.scenario} for choice, row in ranked]
         print_json({"plans": plans, **found.counts})

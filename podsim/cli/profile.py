@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from podsim.cli.output import Flag, JsonFlag, print_json, print_tables
+from podsim.cli.output import Flag, JsonFlag, plot_saver, print_json, print_tables
 from podsim.inputs.errors import InputError, brief
 
 
@@ -37,13 +37,9 @@ def profile(
     """
     from podsim.studies.calibration import profile as study
 
-    if plot:
-        from podsim.plots import style
-
-        style.output(plot).check()
+    save_plot = plot_saver(plot)
     found = study.profile(path, topology, **placing(axes, order))
-    if plot:
-        style.save(found.plot(), plot)
+    save_plot(found)
     if json:
         print_json(found.summary())
     else:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from podsim.cli.output import Flag, JsonFlag, Settings, print_json, print_tables, progress
+from podsim.cli.output import Flag, JsonFlag, Settings, overrides, print_json, print_tables, progress
 
 
 def run(
@@ -29,14 +29,13 @@ def run(
         Print every table and row. Without it, the report is cut to fit a screen.
     """
     from podsim import api
-    from podsim.inputs.document import parse_setting
 
     if out:
         from podsim.export import folder
 
         folder.output(out).check()
     with progress("simulating") as advance:
-        result = api.run(scenario, dict(map(parse_setting, settings)), on_progress=advance, exact=exact)
+        result = api.run(scenario, overrides(settings), on_progress=advance, exact=exact)
     if out:
         result.save(out)
     if json:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from podsim.cli.output import JsonFlag, Settings, print_json, print_tables, progress
+from podsim.cli.output import JsonFlag, Settings, overrides, print_json, print_tables, progress
 from podsim.inputs.units import counted
 from podsim.results.tables import Column, first_rows, table
 
@@ -38,14 +38,13 @@ def sweep(
     dask
         The address of a Dask scheduler to run the points on.
     """
-    from podsim.inputs.document import parse_setting
     from podsim.inputs.files import expanded
     from podsim.studies.sweep import study
     from podsim.studies.sweep.grid import parse_grid
     from podsim.studies.sweep.journal import PLOT, TABLE
 
     out = expanded(out) if out else Path(f"{Path(scenario).name.removesuffix('.yaml')}-sweep")
-    fixed = dict(map(parse_setting, settings))
+    fixed = overrides(settings)
     with progress("sweeping") as advance:
         found = study.sweep(
             scenario, parse_grid(grid), fixed, out=out, y=y, jobs=jobs, dask=dask, on_progress=advance

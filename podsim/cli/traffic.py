@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from podsim.cli.output import JsonFlag, Settings, print_json, print_tables, progress
+from podsim.cli.output import JsonFlag, Settings, overrides, plot_saver, print_json, print_tables, progress
 from podsim.inputs.errors import InputError
 
 Several = Annotated[tuple[str, ...], Parameter(negative=(), json_list=False)]
@@ -56,16 +56,13 @@ def traffic(
     plot
         A file to draw the curves in: .png, .svg or .pdf.
     """
-    from podsim.inputs.document import Document, parse_setting
+    from podsim.inputs.document import Document
     from podsim.studies import traffic as study
 
     if not topologies:
         raise InputError("name at least one network, as in `podsim traffic 8x8 8x8-mesh`")
-    if plot:
-        from podsim.plots import style
-
-        style.output(plot).check()
-    changes = dict(map(parse_setting, settings))
+    save_plot = plot_saver(plot)
+    changes = overrides(settings)
     packet = {
         "size": size,
         "buffer": buffer,
@@ -84,8 +81,7 @@ def traffic(
             seed=seed,
             on_progress=advance,
         )
-    if plot:
-        style.save(found.plot(), plot)
+    save_plot(found)
     if json:
         print_json(found.summary())
     else:
@@ -93,7 +89,7 @@ def traffic(
 
 
 def _listed(values: tuple[str, ...]) -> Any:
-    """Those of an option that may be repeated, or have commas. None if it was not given."""
+    """The values of an option that may be repeated, or have commas. None if it was not given."""
     from podsim.inputs.document import parse_setting
 
     return parse_setting(f"values=[{', '.join(values)}]")[1] or None

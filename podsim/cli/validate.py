@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from podsim.cli.output import Flag, JsonFlag, print_json, print_tables, progress
+from podsim.cli.output import Flag, JsonFlag, plot_saver, print_json, print_tables, progress
 from podsim.results.tables import Column, Table, heading, table
 
 if TYPE_CHECKING:
     from podsim.studies.calibration.validate import Validation
 
+ERRORS = {"before_error": "error before", "error": "error", "left_out_error": "left out"}
 SIZES = {"median": "median size", "worst_grade_a": "worst of grade A", "worst": "worst"}
 
 
@@ -33,14 +34,10 @@ def validate(
     """
     from podsim.studies.calibration import validate as study
 
-    if plot:
-        from podsim.plots import style
-
-        style.output(plot).check()
+    save_plot = plot_saver(plot)
     with progress("validating") as advance:
         found = study.validate(only, leave_out=not quick, on_progress=advance)
-    if plot:
-        style.save(found.plot(), plot)
+    save_plot(found)
     if json:
         summaries = {"summary": found.summary(), "by_work": found.by_work(), "by_origin": found.by_origin()}
         print_json(summaries | {"rows": found.rows, "parameters": found.parameters})
@@ -61,15 +58,7 @@ def set_tables(found: "Validation") -> list[Table]:
 def _set_table(summary: dict[str, Any], rows: list[dict[str, Any]]) -> Table:
     """A set's rows, and under them the sizes of its errors."""
     title, times = summary["set"].capitalize(), [Column("measured_s")]
-    errors = {
-        key: name
-        for key, name in [
-            ("before_error", "error before"),
-            ("error", "error"),
-            ("left_out_error", "left out"),
-        ]
-        if key in rows[0]
-    }
+    errors = {key: name for key, name in ERRORS.items() if key in rows[0]}
     if rows[0]["lower_bound_s"]:
         within = sum(not row["error"] for row in rows)
         title += f", with nothing fitted: {within} of {len(rows)} within bounds"

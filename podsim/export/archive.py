@@ -4,8 +4,6 @@ Every later release must open what an earlier one saved. So this holds the pod a
 history as it was recorded, and reading them needs no preset, side file or step.
 """
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,7 +14,7 @@ from hashlib import sha256
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
@@ -36,10 +34,8 @@ from podsim.network import Link, Loads, Topology, Torus
 from podsim.network.faults.timed import TimedFault
 from podsim.network.placement.placing import Placement
 from podsim.network.topologies.graph import Edges, GraphNetwork
+from podsim.results.outcome import Outcome
 from podsim.simulation.history import Arrays, Copied, History, HoldTable, JobRun, Lazy, Record, Sent, Span
-
-if TYPE_CHECKING:
-    from podsim.results.outcome import Outcome
 
 FORMAT, VERSION = "podsim result", 4
 MAX_BYTES = 8 * 2**30

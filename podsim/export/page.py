@@ -1,12 +1,10 @@
 """Runs as HTML: a page that needs no other file, and the shorter form that a notebook shows."""
 
-from __future__ import annotations
-
 import json
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
@@ -15,10 +13,8 @@ from matplotlib.figure import Figure
 from podsim.export.archive import plain
 from podsim.export.paths import by_name
 from podsim.plots import fonts, showing, style
+from podsim.results.outcome import Outcome
 from podsim.results.tables import Table
-
-if TYPE_CHECKING:
-    from podsim.results.outcome import Outcome
 
 _TEMPLATES = Environment(
     loader=PackageLoader("podsim.export", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -34,24 +30,20 @@ def tables_html(tables: Iterable[Table]) -> str:
 
 
 def page(result: Outcome, figures: Figures) -> str:
-    scenarios = {"The scenario": result}
-    return _report(str(result.topology), result.description, result.tables(full=True), figures, scenarios)
+    """The report of one run."""
+    title, scenarios = str(result.topology), {"The scenario": result}
+    return report(title, result.tables(full=True), figures, scenarios, description=result.description)
 
 
-def page_of_runs(results: Mapping[str, Outcome], tables: list[Table], figures: Figures, explorer: str) -> str:
-    """`explorer` is the HTML of a frame that holds it, or nothing."""
-    scenarios = {f"The scenario of {name}": result for name, result in results.items()}
-    return _report(", ".join(results), "", tables, figures, scenarios, explorer)
-
-
-def _report(
+def report(
     title: str,
-    description: str,
     tables: list[Table],
     figures: Figures,
     scenarios: Mapping[str, Outcome],
     explorer: str = "",
+    description: str = "",
 ) -> str:
+    """`scenarios` holds the runs by heading. `explorer` is the HTML of a frame that shows them, if any."""
     return _TEMPLATES.get_template("report.html").render(
         title=title,
         description=description,

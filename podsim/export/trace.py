@@ -4,22 +4,18 @@ Each chip is a process, and each of its units a thread. Events on a thread must 
 takes further threads where they would.
 """
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from podsim.export.archive import plain
 from podsim.plots.lanes import assign_lanes
 from podsim.results.faults import fault_spans
+from podsim.results.outcome import Outcome
 from podsim.simulation.history import LINKS, SECTION
-
-if TYPE_CHECKING:
-    from podsim.results.outcome import Outcome
 
 Event = dict[str, Any]
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from podsim.fleet.lifecycle.blocks import CUBE_CHIPS, CUBE_SIDE, Shape, boxes, first_fit
-from podsim.fleet.result import data_frame
 from podsim.plots.options import plot_method
+from podsim.results.tables import data_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import cycle, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,13 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
+from podsim.arrays import Floats
+from podsim.fleet.lifecycle.fleet import Fleet
+from podsim.fleet.lifecycle.states import Change
 from podsim.inputs.units import show_time
 from podsim.plots import style
-
-if TYPE_CHECKING:
-    from podsim.arrays import Floats
-    from podsim.fleet.lifecycle.fleet import Fleet
-    from podsim.fleet.lifecycle.states import Change
 
 # A slice's state and its VMs' usual one share a colour. Later ones are drawn on top.
 _STATES = {
@@ -52,7 +50,7 @@ def overview(title: str) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
-def plot_timeline(changes: Sequence["Change"], slices: int, fleet: "Fleet", ax: Axes | None = None) -> Figure:
+def plot_timeline(changes: Sequence[Change], slices: int, fleet: Fleet, ax: Axes | None = None) -> Figure:
     """A bar of states for each of the first `slices`, with one for its VMs where there is room."""
     with_vms = slices <= _MAX_SLICES_WITH_VMS and fleet.hosts > 1
     rows = {}
@@ -86,7 +84,7 @@ def plot_timeline(changes: Sequence["Change"], slices: int, fleet: "Fleet", ax: 
     return figure
 
 
-def _worst_vm(change: "Change") -> str:
+def _worst_vm(change: Change) -> str:
     return max(
         map(str, change.vms), key=lambda state: (state == "TERMINATED", state != "RUNNING"), default="DELETED"
     )
@@ -121,7 +119,7 @@ def plot_breakdown(shares: Mapping[str, float], ax: Axes | None = None) -> Figur
 
 
 def plot_intervals(
-    curve: Mapping[str, "Floats"], used: float | None, daly: float | None, ax: Axes | None = None
+    curve: Mapping[str, Floats], used: float | None, daly: float | None, ax: Axes | None = None
 ) -> Figure:
     """Goodput against the checkpoint interval, with the one in use and Daly's marked."""
     figure, ax = style.axes(ax, (6, 4))

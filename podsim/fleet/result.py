@@ -14,6 +14,7 @@ from podsim.fleet.lifecycle.run import FleetRun
 from podsim.fleet.lifecycle.states import UNANNOUNCED, SlicePhase, Trigger, VmState
 from podsim.inputs.errors import InputError
 from podsim.plots.options import plot_method
+from podsim.results.tables import data_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,12 +23,6 @@ if TYPE_CHECKING:
 
 _PLOTTED_SLICES = 16
 _TRIED = 2 ** np.linspace(-4, 4, 49)  # The intervals tried, as multiples of Daly's.
-
-
-def data_frame(data: Any) -> "DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(data)
 
 
 class Goodput:

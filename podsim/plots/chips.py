@@ -1,7 +1,5 @@
 """Figures with a value for each chip, or each pair of chips."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

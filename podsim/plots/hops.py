@@ -1,7 +1,5 @@
 """How far apart chips are, and topologies side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -1,9 +1,7 @@
 """The link map."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,9 +17,7 @@ from podsim.inputs.units import show_time
 from podsim.network import Topology
 from podsim.plots import style
 from podsim.plots.pod import ALWAYS, PodDrawing, Span
-
-if TYPE_CHECKING:
-    from podsim.results.links import LinkUse, Load
+from podsim.results.links import LinkUse, Load
 
 _MOST_CIRCLED = 8
 

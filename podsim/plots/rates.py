@@ -1,22 +1,18 @@
 """Achieved rates: a collective's bandwidth, and a chip's roofline."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from podsim.chip import Chip
 from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.results.tables import size_writer
-
-if TYPE_CHECKING:
-    from podsim.chip import Chip
 
 _MARKERS = "osD^vP<X>ph*"
 _MOST_NAMED = len(_MARKERS)

@@ -1,10 +1,7 @@
 """The link maps of several runs on one scale, and the map of the difference between two."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,9 +19,7 @@ from podsim.plots.layout import MapLayout
 from podsim.plots.links import draw_load
 from podsim.plots.pod import PodDrawing, natural_size
 from podsim.results.link_changes import LinkChanges, Overlay, values_at
-
-if TYPE_CHECKING:
-    from podsim.results.outcome import Outcome
+from podsim.results.outcome import Outcome
 
 _MOST_ACROSS = 3
 

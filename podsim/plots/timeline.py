@@ -1,26 +1,21 @@
 """What some chips did, over time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from podsim.arrays import Ints
+from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
 from podsim.inputs.errors import InputError
 from podsim.plots import style
 from podsim.plots.lanes import assign_lanes
 from podsim.results.faults import fault_spans
+from podsim.results.outcome import Outcome
 from podsim.simulation.history import LINKS, SECTION
-
-if TYPE_CHECKING:
-    from podsim.arrays import Floats
-    from podsim.results.outcome import Outcome
 
 MOST_CHIPS = 64
 _MOST_BARS = 250

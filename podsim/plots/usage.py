@@ -1,24 +1,20 @@
 """When links were busy, and with whose traffic."""
 
-from __future__ import annotations
-
 from itertools import chain, cycle, pairwise, repeat
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from podsim.arrays import Floats
 from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.plots.links import round_up
 from podsim.plots.options import wanted
 from podsim.plots.rounds import TransferRounds
-
-if TYPE_CHECKING:
-    from podsim.arrays import Floats
-    from podsim.results.links import LinkUse, Window
+from podsim.results.links import LinkUse, Window
 
 _BINS = 400
 _MOST_ROWS = 144

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.clock import NEVER, TICKS
+from podsim.results.tables import Row
 from podsim.results.titles import titles
 from podsim.simulation.history import LINKS, History, Record
-
-Row = dict[str, Any]
 
 
 def operation_rows(history: History, chips: int) -> Iterator[Row]:

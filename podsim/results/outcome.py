@@ -27,7 +27,7 @@ from podsim.results.faults import fault_rows, fault_sentences
 from podsim.results.links import LinkRef, LinkUse
 from podsim.results.operations import operation_rows
 from podsim.results.report import Report
-from podsim.results.tables import Table
+from podsim.results.tables import Table, data_frame
 from podsim.simulation.history import SECTION, History, Record
 from podsim.steps.memory import all_fit
 
@@ -92,44 +92,32 @@ class Outcome:
     @cached_property
     def critical_path(self) -> pd.DataFrame:
         """The work, transfers and waits that set the run's time, end to end, with what limited each."""
-        import pandas as pd
-
-        return pd.DataFrame(self.path.columns())
+        return data_frame(self.path.columns())
 
     def pairs(self, link: LinkRef | None = None) -> pd.DataFrame:
         """Whose traffic crossed `link` (by default the busiest): bytes by pair and operation, most first."""
-        import pandas as pd
-
         found = self.senders.on(self.link_use.find_all(link))
-        return pd.DataFrame(dict(zip(("source", "target", "name", "bytes"), found, strict=True)))
+        return data_frame(dict(zip(("source", "target", "name", "bytes"), found, strict=True)))
 
     @cached_property
     def ops(self) -> pd.DataFrame:
         """One row for each run of each operation, in order of start."""
-        import pandas as pd
-
         rows = list(operation_rows(self.history, self.topology.chips))
-        return pd.DataFrame(rows, columns=None if rows else ["name", "kind", "start_s", "end_s", "time_s"])
+        return data_frame(rows, columns=None if rows else ["name", "kind", "start_s", "end_s", "time_s"])
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
         """One row for each job: when it ran, how long it takes alone, and how many times that it took."""
-        import pandas as pd
-
-        return pd.DataFrame(job_rows(self.history, self.topology.chips), columns=JOB_COLUMNS)
+        return data_frame(job_rows(self.history, self.topology.chips), columns=JOB_COLUMNS)
 
     @cached_property
     def faults(self) -> pd.DataFrame:
         """One row for each timed fault: its start and end, when routes follow, and whether the run met it."""
-        import pandas as pd
-
-        return pd.DataFrame(fault_rows(self.topology, self.history.time), columns=FAULT_COLUMNS)
+        return data_frame(fault_rows(self.topology, self.history.time), columns=FAULT_COLUMNS)
 
     @cached_property
     def links(self) -> pd.DataFrame:
         """One row for each directed link, indexed by its number."""
-        import pandas as pd
-
         wiring, use = self.topology.wiring, self.link_use
         columns = {
             "source": wiring.source,
@@ -142,13 +130,11 @@ class Outcome:
             "utilisation": use.shares,
             **self.history.usage.figures,
         }
-        return pd.DataFrame(columns).rename_axis("link").iloc[wiring.present]
+        return data_frame(columns).rename_axis("link").iloc[wiring.present]
 
     @cached_property
     def chips(self) -> pd.DataFrame:
         """One row for each chip: where it is, and how it spent its time."""
-        import pandas as pd
-
         topology, activity = self.topology, self.activity
         columns: dict[str, Any] = dict(zip(topology.slice_axes, topology.coordinates.T, strict=True))
         columns |= {
@@ -159,17 +145,15 @@ class Outcome:
             "exposed_communication_s": activity.exposed(),
             "end_s": activity.finish,
         }
-        return pd.DataFrame(columns).rename_axis("chip")
+        return data_frame(columns).rename_axis("chip")
 
     def bytes_over_time(self, bins: int = 100) -> pd.DataFrame:
         """The bytes that each link (column) sent in each of `bins` equal stretches (row, by its start)."""
-        import pandas as pd
-
         if not 1 <= bins * len(self.topology.wiring) <= 2**28:
             raise InputError(f"cannot make {bins} bins; ask for 1 to {2**28 // len(self.topology.wiring):,}")
         edges, present = np.linspace(0, self.time, bins + 1), self.topology.wiring.present
-        index, columns = pd.Index(edges[:-1], name="start_s"), pd.Index(present, name="link")
-        return pd.DataFrame(self.link_use.carried(edges)[:, present], index, columns)
+        frame = data_frame(self.link_use.carried(edges)[:, present], index=edges[:-1], columns=present)
+        return frame.rename_axis(index="start_s", columns="link")
 
     def utilisation(self, bins: int = 100) -> pd.DataFrame:
         """The same as a share of each link's capacity."""

@@ -20,5 +20,5 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0.995 <= share < 0.9995 else f"{share:.0%}"
 
 
-def listed(items: list[str], last: str = "and") -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {last} {items[-1]}"
+def listed(items: list[str]) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"

@@ -2,13 +2,13 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 from podsim.inputs.units import counted, show_si, show_time
 from podsim.results.faults import MOST_NAMED
-from podsim.results.operations import Row, operation_totals
-from podsim.results.tables import Column, Table, first_rows, sideways, table
+from podsim.results.operations import operation_totals
+from podsim.results.tables import Column, Row, Table, first_rows, prose, sideways, table, with_rows
 from podsim.simulation.history import SECTION, History
 
 MOST_LINES = 50
@@ -38,7 +38,7 @@ _OPERATION_KEYS = (
 class Report:
     def __init__(self, totals: Row, history: History, sentences: list[str], path: list[Row]) -> None:
         self.totals, self.operations, self.path = totals, operation_totals(history), path
-        self.opening = Table("", [""], [[sentence] for sentence in sentences])
+        self.opening = prose(sentences)
         self.figure_keys: dict[str, dict[str, None]] = defaultdict(dict)
         """The keys of each section's figures, by its name."""
         for record in history.records:
@@ -48,19 +48,19 @@ class Report:
 
     def full(self) -> list[Table]:
         parts = self._parts(self.sections)
-        return _with_rows([self.opening, self._overview(), *(part(sys.maxsize) for part, _ in parts)])
+        return with_rows([self.opening, self._overview(), *(part(sys.maxsize) for part, _ in parts)])
 
     def short(self) -> list[Table]:
         """Each table in turn takes the room that those before it have left."""
         if len(self.operations) < MOST_LINES and _lines(full := self.full()) <= MOST_LINES:
             return full
-        shown = _with_rows([self.opening, self._overview()])
+        shown = with_rows([self.opening, self._overview()])
         for part, most in self._parts(_longest(self.sections, SIDE_BY_SIDE)):
             room = MOST_LINES - _lines([*shown, LEFT_OUT]) - FRAME_LINES
             if room < 1:
                 break
             if room >= LEAST_ROWS or len(part(LEAST_ROWS).rows) <= room:
-                shown += _with_rows([part(min(room, most))])
+                shown += with_rows([part(min(room, most))])
         return [*shown, LEFT_OUT]
 
     def _parts(self, sections: list[Row]) -> list[tuple[Callable[[int], Table], int]]:
@@ -174,7 +174,7 @@ class Report:
             for each in sections
             for title, rows in each["tables"].items()
         )
-        return _with_rows({repr(each): each for each in tables}.values())
+        return with_rows({repr(each): each for each in tables}.values())
 
     def _links(self) -> Table:
         # A link's bytes are always decimal, as in the sentences and figures.
@@ -204,10 +204,6 @@ def _side_by_side(sections: list[Row]) -> list[list[Row]]:
         for rows in by_kind.values()
         for start in range(0, len(rows), SIDE_BY_SIDE)
     ]
-
-
-def _with_rows(tables: Iterable[Table]) -> list[Table]:
-    return [each for each in tables if each.rows]
 
 
 def _lines(tables: list[Table]) -> int:

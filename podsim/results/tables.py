@@ -1,11 +1,18 @@
-"""Turns keyed rows into tables of text, for the terminal, notebooks and HTML. A key ends with its unit."""
+"""Turns keyed rows into data frames, and into tables of text for any display. A key ends with its unit."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from podsim.inputs.units import show_si, show_size, show_time
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+Rows = Sequence[Mapping[str, Any]]
 _CAPITALS = {"hbm": "HBM", "dram": "DRAM", "pcie": "PCIe", "ici": "ICI", "flops": "FLOPs", "flop": "FLOP"}
 
 
@@ -30,7 +37,11 @@ class Column(NamedTuple):
         return self.write(value) if self.write and value is not None else show(self.key, value)
 
 
-Rows = Sequence[Mapping[str, Any]]
+def data_frame(data: Any, **options: Any) -> pd.DataFrame:
+    """A `pandas.DataFrame`. pandas is slow to import, and most commands never need it."""
+    import pandas as pd
+
+    return pd.DataFrame(data, **options)
 
 
 def table(title: str, rows: Rows, columns: Iterable[str | Column] | None = None) -> Table:
@@ -56,14 +67,23 @@ def table(title: str, rows: Rows, columns: Iterable[str | Column] | None = None)
 def sideways(
     title: str, rows: Rows, columns: Iterable[str | Column] | None = None, names: Sequence[str] = ()
 ) -> Table:
-    """The same with a line for each key. Several rows stand side by side, under their `names`."""
+    """A table with a line for each key. Several rows stand side by side, under their `names`."""
     upright = table(title, rows, columns)
     lines = [list(line) for line in zip(upright.columns, *upright.rows, strict=True)]
     return Table(title, ["", *names], lines) if names else Table(title, ["", ""], lines, left=2)
 
 
+def prose(sentences: Iterable[str], title: str = "") -> Table:
+    """A table with a sentence on each line."""
+    return Table(title, [""], [[sentence] for sentence in sentences])
+
+
+def with_rows(tables: Iterable[Table]) -> list[Table]:
+    return [each for each in tables if each.rows]
+
+
 def first_rows(whole: Table, most: int) -> Table:
-    """At most that many rows, with a title that says so."""
+    """The table cut to `most` rows, with a title that says so."""
     if len(whole.rows) <= most:
         return whole
     title = f"{whole.title} (the first {most} rows of {len(whole.rows):,})"

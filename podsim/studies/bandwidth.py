@@ -13,8 +13,8 @@ from podsim.collectives import AnyKind
 from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.plots.options import plot_method
-from podsim.results.operations import Row, operation_totals
-from podsim.results.tables import table
+from podsim.results.operations import operation_totals
+from podsim.results.tables import Row, data_frame, table
 from podsim.steps.base import listed
 
 if TYPE_CHECKING:
@@ -43,9 +43,7 @@ class Curves:
 
     @property
     def table(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.rows)
+        return data_frame(self.rows)
 
     @plot_method
     def plot(self, ax: Axes | None = None) -> Figure:

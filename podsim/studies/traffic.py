@@ -13,7 +13,7 @@ from podsim.collectives.patterns.injection import MAX_MESSAGES
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import split_names
 from podsim.plots.options import plot_method
-from podsim.results.tables import Column, Table, table
+from podsim.results.tables import Column, Table, data_frame, table
 from podsim.scenario.scenario import Scenario
 from podsim.steps.traffic import MAX_LOAD, Synthetic
 from podsim.studies.load_bound import load_bound
@@ -48,9 +48,7 @@ class LoadCurves:
 
     @property
     def table(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(
+        return data_frame(
             [{"name": each["name"], **point} for each in self.curves for point in each["curve"]]
         )
 

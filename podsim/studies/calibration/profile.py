@@ -15,7 +15,7 @@ from podsim.inputs.files import expanded
 from podsim.inputs.units import counted, show_time
 from podsim.plots.options import plot_method
 from podsim.results.phrases import listed, percent
-from podsim.results.tables import Column, Table, first_rows, table
+from podsim.results.tables import Column, Row, Table, data_frame, first_rows, prose, table, with_rows
 from podsim.scenario.scenario import Scenario
 from podsim.steps.context import Context
 from podsim.workloads.profile.files import chip_named, read_profile
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 PREDICTED, KEPT, HIDDEN = "predicted", "kept", "hidden"
 MOST_ROWS, MOST_NAMED = 15, 3
-
-Row = dict[str, Any]
 
 
 @dataclass
@@ -68,15 +66,11 @@ class ProfileComparison:
 
     @cached_property
     def ops(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.rows)
+        return data_frame(self.rows)
 
     @cached_property
     def kinds(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.by_kind())
+        return data_frame(self.by_kind())
 
     def by_kind(self) -> list[Row]:
         """The rows summed for each kind and basis."""
@@ -123,12 +117,12 @@ class ProfileComparison:
         slow = self.furthest()[: MOST_ROWS // 3]
         columns = ["name", "module", "kind", "ops", "measured_s", "predicted_s", "lost_s"]
         tables = [
-            Table("", [""], [[sentence] for sentence in self.explanation]),
+            prose(self.explanation),
             table("Kinds", self.by_kind(), ["kind", "basis", "ops", *times]),
             first_rows(ops, most),
             table("Furthest from what the hardware allows", slow, columns),
         ]
-        return [each for each in tables if each.rows]
+        return with_rows(tables)
 
     @plot_method
     def plot(self) -> Figure:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from podsim.inputs.schema import choose
 from podsim.plots.options import plot_method
+from podsim.results.tables import data_frame
 from podsim.studies.calibration.embedding_rows import embedding_rows
 from podsim.studies.calibration.fit import Calibration
 from podsim.studies.calibration.measurement import Measurement
@@ -42,9 +43,7 @@ class Validation:
 
     @property
     def table(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.rows)
+        return data_frame(self.rows)
 
     def summary(self) -> list[dict[str, Any]]:
         """For each set of rows, the median and the worst size of its errors."""

@@ -8,8 +8,9 @@ import numpy as np
 from podsim.arrays import Floats
 from podsim.clock import TICKS
 from podsim.results.explain.limits import WAIT
-from podsim.results.operations import Row, operation_totals
+from podsim.results.operations import operation_totals
 from podsim.results.outcome import Outcome
+from podsim.results.tables import Row
 from podsim.simulation.history import SECTION
 
 

@@ -22,8 +22,8 @@ from podsim.network.topologies.slices import grid_shapes
 from podsim.network.topologies.torus import show_shape
 from podsim.plots.options import plot_method
 from podsim.result import Result
-from podsim.results.operations import Row, operation_totals
-from podsim.results.tables import Column, Table, sideways, table
+from podsim.results.operations import operation_totals
+from podsim.results.tables import Column, Row, Table, data_frame, prose, sideways, table, with_rows
 from podsim.scenario.scenario import Scenario
 from podsim.scenario.topology import TopologySpec
 from podsim.studies.comparison.diff import Diff
@@ -56,7 +56,7 @@ class Comparison(Runs):
 
     results: dict[str, Result]
     baselines: dict[str, str] = field(default_factory=dict)
-    """The name of the run that each is set against."""
+    """For each run, the name of the run that it is compared with."""
 
     def __repr__(self) -> str:
         return f"<Comparison: {', '.join(self.results)}>"
@@ -72,9 +72,7 @@ class Comparison(Runs):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each run, by its name."""
-        import pandas as pd
-
-        return pd.DataFrame(self._rows).set_index("network").rename_axis(None)
+        return data_frame(self._rows).set_index("network").rename_axis(None)
 
     def diff(self, a: str, b: str) -> Diff:
         """Why two of its runs differ."""
@@ -106,12 +104,9 @@ class Comparison(Runs):
             figures = sideways("The runs side by side", rows, columns, list(self.results))
         else:
             figures = table("The runs side by side", rows, [Column("network", ""), *columns])
-        reasons = [
-            Table(" against ".join(reversed(each.results)), [""], [[line] for line in each.explanation])
-            for each in (self._diffs if full else ())
-        ]
-        opening = Table("", [""], [[sentence] for sentence in self.explanation])
-        return [each for each in (opening, figures, *reasons) if each.rows]
+        diffs = self._diffs if full else []
+        reasons = [prose(each.explanation, " against ".join(reversed(each.results))) for each in diffs]
+        return with_rows([prose(self.explanation), figures, *reasons])
 
     @plot_method
     def plot_hops(self, ax: Axes | None = None) -> Figure:
@@ -151,9 +146,8 @@ class Comparison(Runs):
     def _figures(self) -> Figures:
         yield "Hops between chips", self.plot_hops
         for each in self._diffs:
-            yield from (
-                (f"{heading}: {' and '.join(each.results)}", draw) for heading, draw in each._figures()
-            )
+            for heading, draw in each._figures():
+                yield f"{heading}: {' and '.join(each.results)}", draw
 
 
 def _figures_of(result: Result) -> Row:
@@ -239,19 +233,21 @@ def compare(
         topologies = topologies if isinstance(topologies, Mapping) and topologies else _named(topologies)
     if shapes is not None and (isinstance(shapes, str) or not shapes):
         raise InputError(f'{brief(shapes)} is not a list of shapes; give some, as in ["8x8", "4x4x4"]')
-    jobs = [
-        job
+    cases = [
+        case
         for name, source in _scenarios(scenario).items()
-        for job in _jobs(name, document_of(source).override(set or {}), topologies, shapes)
+        for case in _cases(name, document_of(source).override(set or {}), topologies, shapes)
     ]
-    if len({job.label for job in jobs}) < len(jobs):
+    if len({case.label for case in cases}) < len(cases):
         raise InputError("a shape is listed twice; give each once")
-    results = {job.label: _run(job, in_turn(len(jobs), index, on_progress)) for index, job in enumerate(jobs)}
-    return Comparison(results, _baselines(jobs))
+    results = {
+        case.label: _run(case, in_turn(len(cases), index, on_progress)) for index, case in enumerate(cases)
+    }
+    return Comparison(results, _baselines(cases))
 
 
 def _scenarios(given: Source | Sequence[Source]) -> dict[str, Source]:
-    """By name. One alone needs none."""
+    """The scenarios by name. A lone scenario has the empty name."""
     sources = list(given) if isinstance(given, list | tuple) else [given]
     if not sources:
         raise InputError("there is nothing to compare; give a scenario, such as twisted-all-to-all")
@@ -263,14 +259,13 @@ def _scenarios(given: Source | Sequence[Source]) -> dict[str, Source]:
     return dict(zip(unique if sources[1:] else [""], sources, strict=True))  # type: ignore[arg-type]
 
 
-def _jobs(
+def _cases(
     name: str, document: Document, topologies: Mapping[str, Any] | None, shapes: Sequence[Any] | None
 ) -> Iterator[_ComparedRun]:
     scenario = document.parse(Scenario)
     if topologies is not None:
-        yield from (
-            _ComparedRun((name, "", str(network)), scenario, each) for network, each in topologies.items()
-        )
+        for network, each in topologies.items():
+            yield _ComparedRun((name, "", str(network)), scenario, each)
         return
     for shape in shapes or [None]:
         spec = scenario.topology
@@ -285,25 +280,25 @@ def _jobs(
         yield from (_ComparedRun((name, words, wiring), scenario, each) for wiring, each in wirings.items())
 
 
-def _run(job: _ComparedRun, on_progress: Callable[[float], None] | None) -> Result:
+def _run(case: _ComparedRun, on_progress: Callable[[float], None] | None) -> Result:
     try:
-        return run(job.scenario, {"topology": job.topology}, on_progress=on_progress)
+        return run(case.scenario, {"topology": case.topology}, on_progress=on_progress)
     except InputError as error:
-        error.place = job.label if error.place in ("", "override") else error.place
+        error.place = case.label if error.place in ("", "override") else error.place
         raise
 
 
-def _baselines(jobs: list[_ComparedRun]) -> dict[str, str]:
-    """The first run on the same shape or, for that one, the first of the same scenario.
+def _baselines(cases: list[_ComparedRun]) -> dict[str, str]:
+    """Each run's baseline: the first run on its shape or, for that run, the first of its scenario.
 
     Scenarios are set against each other only if each has just one run.
     """
-    depths = (2, 1) if len({job.name[0] for job in jobs}) < len(jobs) else (0,)
+    depths = (2, 1) if len({case.name[0] for case in cases}) < len(cases) else (0,)
     baselines: dict[str, str] = {}
-    for job in jobs:
-        firsts = (next(each for each in jobs if each.name[:depth] == job.name[:depth]) for depth in depths)
-        if first := next((each for each in firsts if each is not job), None):
-            baselines[job.label] = first.label
+    for case in cases:
+        firsts = (next(each for each in cases if each.name[:depth] == case.name[:depth]) for depth in depths)
+        if first := next((each for each in firsts if each is not case), None):
+            baselines[case.label] = first.label
     return baselines
 
 

@@ -11,6 +11,7 @@ from zipfile import is_zipfile
 
 from podsim.api import Source, document_of, load, run
 from podsim.clock import TICKS
+from podsim.export.folder import RESULT
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.files import expanded
 from podsim.inputs.schema import choose
@@ -18,7 +19,7 @@ from podsim.inputs.units import show_si, show_time
 from podsim.plots.options import plot_method
 from podsim.result import Result
 from podsim.results.link_changes import LinkChanges
-from podsim.results.tables import Column, Table, first_rows, sideways, table
+from podsim.results.tables import Column, Table, data_frame, first_rows, prose, sideways, table, with_rows
 from podsim.scenario.scenario import Scenario
 from podsim.studies.comparison.attribution import operation_changes
 from podsim.studies.comparison.changes import Changes
@@ -71,16 +72,12 @@ class Diff(Runs):
     @cached_property
     def ops(self) -> pd.DataFrame:
         """A row for each name of operation. The column `change_s` adds up to `b.time - a.time`."""
-        import pandas as pd
-
-        return pd.DataFrame([each.row() for each in self.changes.operations], columns=_OPERATION_KEYS)
+        return data_frame([each.row() for each in self.changes.operations], columns=_OPERATION_KEYS)
 
     @cached_property
     def links(self) -> pd.DataFrame:
         """A row for each link of either run. A run that lacks it has 0."""
-        import pandas as pd
-
-        return pd.DataFrame(self.changes.links.columns())
+        return data_frame(self.changes.links.columns())
 
     def summary(self) -> dict[str, Any]:
         """What `podsim diff --json` prints."""
@@ -101,7 +98,7 @@ class Diff(Runs):
         }
 
     def tables(self, full: bool = False) -> list[Table]:
-        opening = Table("", [""], [[sentence] for sentence in self.explanation])
+        opening = prose(self.explanation)
         if len(self.explanation) == 1:
             return [opening]
         labels, summary = self.changes.labels, self.summary()
@@ -137,11 +134,8 @@ class Diff(Runs):
             table("Critical path", limits, [Column("limit"), *both("path_{}_s"), change]),
             table("Links that change most", links if full else links[:MOST_LINKS], link_columns),
         ]
-        return [
-            opening,
-            self._overview(),
-            *(each if full else first_rows(each, MOST_ROWS) for each in tables if each.rows),
-        ]
+        shown = [each if full else first_rows(each, MOST_ROWS) for each in with_rows(tables)]
+        return [opening, self._overview(), *shown]
 
     def _overview(self) -> Table:
         columns = [Column("topology", "network"), Column("time_s"), Column("bound_s", "lower bound")]
@@ -227,9 +221,7 @@ def diff(
 
 
 def _opened(source: Any) -> Result | Source:
-    """A saved result is loaded."""
-    from podsim.export.folder import RESULT
-
+    """The result, if `source` is the path of a saved one, and otherwise `source` itself."""
     if isinstance(source, str | Path):
         path = expanded(source)
         return load(path) if (path / RESULT).exists() or path.suffix == ".zip" or is_zipfile(path) else source
@@ -239,8 +231,6 @@ def _opened(source: Any) -> Result | Source:
 
 
 def _label(source: Any) -> str:
-    from podsim.export.folder import RESULT
-
     if not isinstance(source, str | Path):
         return ""
     path = expanded(source).absolute()

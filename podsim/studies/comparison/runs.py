@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from podsim.export.folder import RESULT, as_text
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.result import Result
@@ -40,7 +41,7 @@ class Runs(ABC):
 
     @abstractmethod
     def _frames(self) -> dict[str, pd.DataFrame]:
-        """By the name of the file."""
+        """The tables to save, by file name."""
 
     @abstractmethod
     def _figures(self) -> Figures: ...
@@ -52,8 +53,7 @@ class Runs(ABC):
 
     def save(self, folder: str | Path) -> None:
         """Write one page with all of it, the explorer alone, and CSV tables."""
-        from podsim.export.folder import as_text
-        from podsim.export.page import page_of_runs
+        from podsim.export.page import report
         from podsim.players.explorer.view import can_explore
 
         with output(folder).drafting() as drafts:
@@ -64,14 +64,13 @@ class Runs(ABC):
                 explorer = self.explore()
                 (drafts / EXPLORER).write_text(explorer.html(), encoding="utf-8")
                 frame_html = explorer._repr_html_()
-            text = page_of_runs(self.results, self.tables(full=True), self._figures(), frame_html)
+            scenarios = {f"The scenario of {name}": result for name, result in self.results.items()}
+            text = report(", ".join(self.results), self.tables(True), self._figures(), scenarios, frame_html)
             (drafts / REPORT).write_text(text, encoding="utf-8")
 
 
 def output(folder: str | Path) -> Output:
-    """Only the folder's checksums can vouch for such files."""
-    from podsim.export.folder import RESULT
-
+    """The files of a saved diff or comparison. Only the folder's checksums show that podsim wrote them."""
     if (expanded(folder) / RESULT).exists():
         raise InputError(
             f"{folder} holds a saved result, whose report this would replace; choose another folder"
@@ -83,7 +82,7 @@ def output(folder: str | Path) -> Output:
 def in_turn(
     count: int, index: int, on_progress: Callable[[float], None] | None
 ) -> Callable[[float], None] | None:
-    """The listener for one of `count` runs. It also tells that the earlier ones are done."""
+    """The progress listener for run `index` of `count`. It first reports the earlier runs as done."""
     if on_progress is None:
         return None
     on_progress(index / count)

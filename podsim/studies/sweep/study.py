@@ -17,6 +17,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.files import expanded
 from podsim.inputs.schema import choose
 from podsim.plots.options import plot_method
+from podsim.results.tables import data_frame, heading
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep.code import Point
 from podsim.studies.sweep.grid import cell, full_key, points
@@ -51,15 +52,12 @@ class Sweep:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.rows)
+        return data_frame(self.rows)
 
     @plot_method
     def plot(self, y: str = "time_s", ax: Axes | None = None) -> Figure:
         """The figure `y` against the first key, with a line for each combination of the others."""
         from podsim.plots.sweep import plot_sweep
-        from podsim.results.tables import heading
 
         y = choose(y, self.figures, "figure")
         return plot_sweep(self.rows, self.keys, y, heading(y), ax)
