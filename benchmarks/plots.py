@@ -8,7 +8,7 @@ from pathlib import Path
 from measure import best_of, print_header, print_row
 
 import podsim
-from podsim.plots.style import png
+from podsim.plots.rendering import png
 
 PODS = ["v5p-2x2x4", "v5p-8x8x8", "v5p-16x16x16", "v5p-16x20x28"]
 LAYER = [

@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 import podsim
-from podsim.plots import style
+from podsim.plots import rendering
 
 HERE = Path(__file__).resolve().parent
 THUMBNAIL = (480, 360)
@@ -40,7 +40,7 @@ def draw_readme():
         }
     )
 
-    figure = style.new_figure((13.8, 6.6))
+    figure = rendering.new_figure((13.8, 6.6))
     left, right = figure.subfigures(1, 2, width_ratios=(1.08, 1))
     result.plot_links(left.add_subplot())
     upper, lower = right.subfigures(2, 1, height_ratios=(2.3, 1))

@@ -35,10 +35,10 @@ def plot_saver(path: Path | None) -> Callable[[Any], None]:
     """Check the path of `--plot` before any long work. Returns a function that saves a study's plot there."""
     if not path:
         return lambda study: None
-    from podsim.plots import style
+    from podsim.plots import rendering
 
-    style.output(path).check()
-    return lambda study: style.save(study.plot(), path)
+    rendering.output(path).check()
+    return lambda study: rendering.save(study.plot(), path)
 
 
 def _console(stderr: bool = False) -> Console:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from podsim.export.archive import plain
 from podsim.export.paths import by_name
-from podsim.plots import fonts, showing, style
+from podsim.plots import rendering
 from podsim.results.outcome import Outcome
 from podsim.results.tables import Table
 
@@ -62,9 +62,10 @@ def _scenario(result: Outcome) -> str:
 
 def _image(draw: Callable[[], Figure]) -> str:
     """A figure as a URL. One with letters that matplotlib's font lacks is an SVG, whose text stays text."""
-    with showing.offscreen(), fonts.left_to_the_browser():
+    with rendering.offscreen(), rendering.ignoring_missing_letters():
         figure = draw()
-        kind, data = ("svg+xml", style.svg(figure)) if fonts.missing(figure) else ("png", style.png(figure))
+        is_svg = bool(rendering.missing_letters(figure))
+        kind, data = ("svg+xml", rendering.svg(figure)) if is_svg else ("png", rendering.png(figure))
     return f"data:image/{kind};base64,{b64encode(data).decode()}"
 
 

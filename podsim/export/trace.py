@@ -12,25 +12,16 @@ from typing import Any
 import numpy as np
 
 from podsim.export.archive import plain
-from podsim.plots.lanes import assign_lanes
 from podsim.results.faults import fault_spans
+from podsim.results.lanes import UNIT_NAMES, assign_lanes
 from podsim.results.outcome import Outcome
-from podsim.simulation.history import LINKS, SECTION
+from podsim.simulation.history import SECTION
 
 Event = dict[str, Any]
 
-MAX_EVENTS = 100_000
-_BINS = 500
-_THREADS = {
-    SECTION: "sections",
-    "tensorcore": "TensorCore",
-    "sparsecore": "SparseCore",
-    "host": "host",
-    LINKS: "communication",
-    "cpu": "CPU",
-    "offload": "PCIe out",
-    "reload": "PCIe in",
-}
+MAX_EVENTS = 100_000  # Keeps the file to some tens of megabytes.
+_BINS = 500  # The samples in each counter of link use.
+_THREADS = {SECTION: "sections", **UNIT_NAMES}
 _ARGUMENTS = ("size_bytes", "over", "algorithm", "binds", "priority", "weight")
 _LANES = 10_000  # Thread numbers set aside for each unit.
 _POD = 1  # The process of the whole pod. Those of the chips follow it.
@@ -75,11 +66,16 @@ def _counters(result: Outcome) -> Iterator[Event]:
 
 def _faults(result: Outcome) -> Iterator[Event]:
     spans = fault_spans(result.topology, result.history.time)
-    lanes = assign_lanes((span.start, span.end) for span in spans)
-    for lane in sorted(set(lanes)):
+    for lane in sorted({span.lane for span in spans}):
         yield _name("thread", f"faults {lane + 1}" if lane else "faults", _POD, 1 + lane)
-    for span, lane in zip(spans, lanes, strict=True):
-        where = {"ph": "X", "cat": "fault", "pid": _POD, "tid": 1 + lane, "ts": span.start // 1000 / 1000}
+    for span in spans:
+        where = {
+            "ph": "X",
+            "cat": "fault",
+            "pid": _POD,
+            "tid": 1 + span.lane,
+            "ts": span.start // 1000 / 1000,
+        }
         for name, end in ((span.label, span.end), ("routes have yet to follow", span.rerouted)):
             if end > span.start:
                 yield where | {"name": name, "dur": (end // 1000 - span.start // 1000) / 1000}

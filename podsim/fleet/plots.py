@@ -15,7 +15,8 @@ from podsim.arrays import Floats
 from podsim.fleet.lifecycle.fleet import Fleet
 from podsim.fleet.lifecycle.states import Change
 from podsim.inputs.units import show_time
-from podsim.plots import style
+from podsim.plots import rendering, style
+from podsim.results.tables import Rows
 
 # A slice's state and its VMs' usual one share a colour. Later ones are drawn on top.
 _STATES = {
@@ -40,7 +41,7 @@ _MAX_SLICES_WITH_VMS = 4
 
 def overview(title: str) -> tuple[Figure, list[Axes]]:
     """A figure with wide axes above two others."""
-    figure = style.new_figure((11, 7.5))
+    figure = rendering.new_figure((11, 7.5))
     figure.suptitle(style.literal(title))
     grid = figure.add_gridspec(2, 1)
     top, bottom = (figure.add_subfigure(grid[row]) for row in range(2))
@@ -145,7 +146,7 @@ def plot_intervals(
     return figure
 
 
-def plot_scheduling(rows: Sequence[Mapping[str, Any]], title: str, ax: Axes | None = None) -> Figure:
+def plot_scheduling(rows: Rows, title: str, ax: Axes | None = None) -> Figure:
     """Scheduling goodput against slice size: a colour for each host availability."""
     figure, ax = style.axes(ax, (8.5, 4.5))
     lines: dict[str, dict[str, Any]] = {

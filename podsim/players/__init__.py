@@ -4,7 +4,7 @@ The engines work out every frame. A page only draws them.
 """
 
 from podsim.players.collective import play_collective
-from podsim.players.player import Player
+from podsim.players.page import Player
 from podsim.players.systolic import play_systolic
 
 __all__ = ["Player", "play_collective", "play_systolic"]

@@ -18,7 +18,7 @@ from podsim.inputs.units import show_size
 from podsim.network import Topology
 from podsim.network.placement.placing import Placement
 from podsim.network.topologies.torus import as_torus
-from podsim.players.player import Player, show_number
+from podsim.players.page import Player, show_number
 from podsim.players.scene import pod_scene
 from podsim.scenario.topology import TopologySpec
 from podsim.steps.context import Context

@@ -1,9 +1,9 @@
-"""A page with a script, which shows itself in a notebook or stands alone as a file."""
+"""Pages with a script, which show themselves in a notebook or stand alone as files."""
 
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from jinja2 import Environment, PackageLoader
 
@@ -43,3 +43,30 @@ class Page:
             f'<iframe title="{escape(self.title)}" sandbox="allow-scripts" srcdoc="{escape(self.html())}" '
             f'style="width: 100%; height: min({self.height}px, max({least}px, 80vh)); border: 0"></iframe>'
         )
+
+
+@dataclass(frozen=True, repr=False)
+class Player(Page):
+    """`script` draws the `scene` once, and then any of the `frames`, each of which has a `caption`."""
+
+    key: str
+    """How to read the picture."""
+    script: str
+    scene: dict[str, Any]
+    frames: list[dict[str, Any]]
+
+    template = "player.html"
+
+    def __repr__(self) -> str:
+        return f"<Player: {self.title}, {len(self.frames)} frames>"
+
+
+def show_number(value: float) -> str:
+    """A whole number in full, any other to four figures, and NaN, which is an empty place, as nothing.
+
+    >>> [show_number(value) for value in (123456.0, 1 / 3, float("nan"))]
+    ['123456', '0.3333', '']
+    """
+    if value != value:
+        return ""
+    return str(int(value)) if value.is_integer() and abs(value) < 2**31 else f"{value:.4g}"

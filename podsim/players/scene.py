@@ -6,27 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from podsim.arrays import Ints
 from podsim.network import Torus
 from podsim.plots.layout import MapLayout
 
-_UNIT = 100
-_SIDE = 0.52
+_UNIT = 100  # The distance between chips on the page. Whole numbers keep the page small.
+_SIDE = 0.52  # Of a chip's square, as a share of that distance. It leaves room for the arrows.
 
 
 def pod_scene(topology: Torus, cells: int) -> dict[str, Any]:
     """Places in hundredths of the distance between chips, with y downwards. A chip is a grid of `cells`."""
     layout = MapLayout(topology)
 
-    def on_page(points: ArrayLike) -> Any:
-        return np.rint((np.multiply(points, (1, -1)) + np.array([0, layout.size[1]])) * _UNIT).astype(int)
-
     side = _SIDE * (0.8 if layout.layers > 1 else 1)
-    arrows = on_page(layout.arrows(0.055, side * (0.6 if layout.round else 0.5), 2)).reshape(
-        len(layout.links), -1
-    )
+    arrows = _scaled(layout.on_page(layout.arrows(0.055, side * (0.6 if layout.round else 0.5), 2)))
     working = topology.wiring.bandwidth[layout.links] > 0
-    labels = [(x, y + 0.4 * layout.gap, 0.55 * layout.gap, words) for x, y, words in layout.captions()]
-    labels += [(x + w / 2, y + h / 2, 0.6 * h, "data-centre network") for x, y, w, h in layout.networks()]
+    labels = layout.page_labels()
     labels += [
         (x, y, min(0.24, layout.host_pitch / 4), f"host {index}") for index, (x, y) in enumerate(layout.hosts)
     ]
@@ -36,8 +31,7 @@ def pod_scene(topology: Torus, cells: int) -> dict[str, Any]:
         if layout.round:
             beside = layout.outwards * (0.7 * side + 0.14)
         labels += [(x, y, 0.2, str(rank)) for rank, (x, y) in enumerate(layout.centres + beside)]
-    # Wrap links that no band shows: those between layers, and the one that closes a ring.
-    wraps = topology.wiring.wraps[layout.links] & (layout.round | (topology.wiring.axis[layout.links] == "z"))
+    wraps = [layout.on_page(ends[layout.bare_wraps()]) for ends in (layout.tails, layout.heads)]
     columns = math.ceil(math.sqrt(cells))
     return {
         "size": (layout.size * _UNIT).round().tolist(),
@@ -45,12 +39,18 @@ def pod_scene(topology: Torus, cells: int) -> dict[str, Any]:
         "cells": cells,
         "columns": columns,
         "rows": math.ceil(cells / columns),
-        "chips": on_page(layout.centres).tolist(),
-        "arrows": list(zip(layout.links[working].tolist(), arrows[working].tolist(), strict=True)),
-        "wraps": np.hstack([on_page(layout.tails[wraps]), on_page(layout.heads[wraps])]).tolist(),
-        "bands": [
-            [*on_page((x, y + h)).tolist(), round(w * _UNIT), round(h * _UNIT)]
-            for x, y, w, h in layout.margins() + layout.networks()
+        "chips": _scaled(layout.on_page(layout.centres)).tolist(),
+        "arrows": [
+            (int(link), arrow.ravel().tolist())
+            for link, arrow in zip(layout.links[working], arrows[working], strict=True)
         ],
-        "labels": [[*on_page((x, y)).tolist(), round(size * _UNIT), words] for x, y, size, words in labels],
+        "wraps": _scaled(np.hstack(wraps)).tolist(),
+        "bands": _scaled(layout.page_boxes([*layout.margins(), *layout.bars()])).tolist(),
+        "labels": [
+            [*_scaled([*layout.on_page((x, y)), size]).tolist(), words] for x, y, size, words in labels
+        ],
     }
+
+
+def _scaled(lengths: ArrayLike) -> Ints:
+    return np.rint(np.multiply(lengths, _UNIT)).astype(int)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podsim.inputs.errors import InputError
-from podsim.players.player import Player, show_number
+from podsim.players.page import Player, show_number
 
 if TYPE_CHECKING:
     from podsim.chip.stepper import Frame, Stepper

@@ -1,8 +1,6 @@
 """Latency against load."""
 
-from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,11 +8,12 @@ from matplotlib.figure import Figure
 
 from podsim.inputs.units import TIME_UNITS, unit_for
 from podsim.plots import style
+from podsim.results.tables import Rows
 
 _HEIGHT = 3.2  # In idle latencies. Past saturation, latency shows only how long the run was.
 
 
-def plot_latency(curves: Sequence[Mapping[str, Any]], pattern: str, ax: Axes | None = None) -> Figure:
+def plot_latency(curves: Rows, pattern: str, ax: Axes | None = None) -> Figure:
     figure, ax = style.axes(ax, (9, 4.2))
     top = _HEIGHT * max(each["idle_latency_s"] for each in curves)
     unit, scale = unit_for(top, TIME_UNITS)

@@ -7,10 +7,11 @@ If they are too many for that, each is only a short spoke round the node that it
 """
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from podsim.arrays import Ints
 from podsim.network import Topology, Torus
@@ -20,7 +21,7 @@ Points = NDArray[np.float64]
 Box = tuple[float, float, float, float]
 """Left, bottom, width and height."""
 
-_WRAP = 0.85
+_WRAP = 0.85  # The length of a wrap link, which leaves its copy of the far chip inside the band.
 DIAGONALS = {"z": (1, 1), "w": (-1, 1), "v": (-1, -1), "u": (1, -1)}
 """The way in which each axis leaves a layer."""
 
@@ -51,9 +52,10 @@ class MapLayout:
         self.centres: Points = nodes[:, : topology.slice_chips].reshape(-1, 2)
         self.switches: Points = nodes[:, topology.slice_chips :].reshape(-1, 2)
         self.links, self.tails, self.heads = self._join()
+        self.middles = (self.tails + self.heads) / 2
 
     def _places_in_a_layer(self) -> Points:
-        """Those of the first slice's nodes."""
+        """The places of the first slice's nodes."""
         topology = self.topology
         if not self.grid:
             from podsim.plots.graph_places import graph_places
@@ -134,10 +136,11 @@ class MapLayout:
         row = np.column_stack([along, np.full(len(along), self.lift + 0.8 * self.strip)])
         return np.reshape(self.blocks[:, None] + row, (-1, 2))
 
-    def networks(self) -> list[Box]:
-        """The data-centre network, as a bar under each row of slices."""
+    def bars(self) -> dict[Box, str]:
+        """The data-centre network, as a bar under each row of slices, and the gateways. Each has its name."""
         rows = np.unique(self.blocks[:, 1]) if self.topology.slices > 1 else ()
-        return [(0, row + 0.06 * self.strip, self.size[0], 0.22 * self.strip) for row in rows]
+        networks = [(0, row + 0.06 * self.strip, self.size[0], 0.22 * self.strip) for row in rows]
+        return dict.fromkeys(networks, "data-centre network") | dict.fromkeys(self.gateways(), "gateway")
 
     def gateways(self) -> list[Box]:
         """A bar under each slice, if its hosts share one way to the data-centre network."""
@@ -158,6 +161,11 @@ class MapLayout:
         boxes = [(x, -rim, depth, height + 2 * rim) for x in (-rim - depth, width + rim) if self.wrapped[0]]
         boxes += [(-rim, y, width + 2 * rim, depth) for y in (-rim - depth, height + rim) if self.wrapped[1]]
         return [(x + dx, y + dy, w, h) for x, y in self.origins.reshape(-1, 2) for dx, dy, w, h in boxes]
+
+    def bare_wraps(self) -> Ints:
+        """The places in `links` of wrap links that cross no band: a ring's, and those between layers."""
+        wiring = self.topology.wiring
+        return np.flatnonzero(wiring.wraps[self.links] & (self.round | (wiring.kind[self.links] >= 2)))
 
     def captions(self) -> list[tuple[float, float, str]]:
         """A line of text for each layer, with the middle of its lower edge."""
@@ -188,6 +196,23 @@ class MapLayout:
         distance, radius = np.hypot(*(middles[0] - centre)), np.hypot(*(groups[0] - middles[0]).T).max()
         places = centre + (middles - centre) * (1 + (radius + 0.5 * self.margin[0]) / distance)
         return [(x, y, f"{axis} {index}") for index, (x, y) in enumerate(places)]
+
+    def on_page(self, points: ArrayLike) -> Points:
+        """Points as a web page has them, with y downwards."""
+        return np.asarray(np.multiply(points, (1, -1)) + np.array([0, self.size[1]]))
+
+    def page_boxes(self, boxes: Iterable[Box]) -> Points:
+        """Boxes as a web page has them: left, top, width and height."""
+        return np.array([[x, self.size[1] - (y + height), width, height] for x, y, width, height in boxes])
+
+    def page_labels(self) -> list[tuple[float, float, float, str]]:
+        """The captions and the bars' names, each with the middle of its text and a font size."""
+        labels = [
+            (x, y + 0.35 * self.gap, min(0.6 * self.gap, 1.7 * self.panel[0] / len(words)), words)
+            for x, y, words in self.captions()
+        ]
+        bars = self.bars().items()
+        return labels + [(x + w / 2, y + h / 2, 0.7 * h, words) for (x, y, w, h), words in bars]
 
     def arrows(self, width: float, clearance: float, barb: float) -> Points:
         """A half arrow for each of `links`, as [link, corner, xy], to the right of its cable.

@@ -19,7 +19,7 @@ from podsim.plots import style
 from podsim.plots.pod import ALWAYS, PodDrawing, Span
 from podsim.results.links import LinkUse, Load
 
-_MOST_CIRCLED = 8
+_MOST_CIRCLED = 8  # If more links tie for busiest, circles would only clutter the map.
 
 
 def plot_load(
@@ -47,27 +47,16 @@ def plot_backpressure(use: LinkUse, show: str, ax: Axes | None = None) -> Figure
         raise InputError(f"only packets can show {show!r}; run with `link_model: packet`")
     if show == "stalled":
         values, label = 100 * use.stalled / (use.time or 1), "Time stalled for credit (%)"
-        worst = f"{values.max():.3g}% of the run"
+        what, worst, none = "stalls", f"{values.max():.3g}% of the run", "never stalled"
     else:
         unit, size = style.si_unit(float(figures["peak_buffer_bytes"].max()), "B")
         values, label = figures["peak_buffer_bytes"] / size, f"Peak use of one channel's buffer ({unit})"
-        worst = f"{values.max():.3g} {unit}"
+        what, worst, none = "buffers", f"{values.max():.3g} {unit}", "idle link"
     scale = ScalarMappable(Normalize(0, values.max() or 1), style.heat())
-    pod = draw_load(
-        use.topology,
-        values,
-        scale,
-        ax,
-        none="never stalled" if show == "stalled" else "idle link",
-        span=(0, use.time),
-    )
+    pod = draw_load(use.topology, values, scale, ax, none, span=(0, use.time))
     pod.legend()
     remark = f"worst: {use.label(int(values.argmax()))} at {worst}" if values.any() else "no link had any"
-    style.title(
-        pod.ax,
-        f"{use.topology}: {'stalls' if show == 'stalled' else 'buffers'} in {show_time(use.time)}",
-        remark,
-    )
+    style.title(pod.ax, f"{use.topology}: {what} in {show_time(use.time)}", remark)
     style.colour_bar(scale, [pod.ax], label)
     return pod.figure
 
@@ -80,6 +69,7 @@ def draw_load(
     none: str = "idle link",
     span: Span = ALWAYS,
 ) -> PodDrawing:
+    """Links coloured by `loads`. Those with no load are faint, and the legend calls them `none`."""
     idle, faint = loads == 0, style.ink(style.FAINT)
     pod = draw_links(topology, np.where(idle[:, None], to_rgba(faint), scale.to_rgba(loads)), ax, span=span)
     if (idle & (topology.wiring.bandwidth > 0)).any():

@@ -33,12 +33,16 @@ def plot_method(draw: Callable[..., Figure]) -> Callable[..., Figure]:
 
     @wraps(draw)
     def plot(*arguments: Any, **options: Any) -> Figure:
+        from podsim.plots.rendering import add_fallback_fonts
+
         given = {key: options.pop(key) for key in Decorations._fields if key in options}
         token = _wanted.set(wanted()._replace(**_checked(given)))
         try:
-            return _with_fonts(draw(*arguments, **options))
+            figure = draw(*arguments, **options)
         finally:
             _wanted.reset(token)
+        add_fallback_fonts(figure)
+        return figure
 
     own = inspect.signature(draw)
     added = [
@@ -47,17 +51,6 @@ def plot_method(draw: Callable[..., Figure]) -> Callable[..., Figure]:
     ]
     plot.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
     return plot
-
-
-def _with_fonts(figure: Figure) -> Figure:
-    """The same figure, with fonts for its users' text. A file's page may still choose its own."""
-    from podsim.plots import fonts, showing
-
-    if not showing.is_offscreen():
-        fonts.complete(figure)
-        if letters := fonts.missing(figure):
-            fonts.warn_once(letters)
-    return figure
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:

@@ -17,20 +17,28 @@ _COLOURS = (style.VERMILION, style.BLUE, style.ORANGE, style.PURPLE, style.SKY)
 
 
 def plot_pairs(senders: Senders, links: Ints, ax: Axes | None) -> Figure:
-    """The routes of the heaviest pairs. Where they share a link, it has the colour of the heaviest."""
+    """The routes of the heaviest pairs. Where they share a link, it has the colour of the heaviest.
+
+    A pair that heavier ones would hide altogether is drawn as an outline.
+    """
     topology, found = senders.topology, senders.on(links)
     colours = np.tile(to_rgba(style.ink(style.FAINT)), (len(topology.wiring), 1))
-    total = int(found.sizes.sum())
-    keys: list[Patch] = []
-    heaviest = found.heaviest(len(_COLOURS))
-    for (source, target, names, size), colour in reversed(list(zip(heaviest, _COLOURS, strict=False))):
-        name = f"{len(names):,} operations" if names[1:] else names[0]
-        colours[senders.routes_over(links, source, target)] = to_rgba(colour)
-        words = f"{source} -> {target}, {style.shorten(name)}: {show_si(size, 'B')} ({percent(size / total)})"
-        keys.insert(0, Patch(color=colour, label=style.typeset(words, [style.shorten(name)])))
+    total, heaviest = int(found.sizes.sum()), found.heaviest(len(_COLOURS))
+    keys, hidden, taken = [], [], np.zeros(len(colours), bool)
+    for (source, target, names, size), colour in zip(heaviest, _COLOURS, strict=False):
+        route = np.isin(np.arange(len(colours)), senders.routes_over(links, source, target))
+        if not (is_seen := bool((route & ~taken).any())):
+            hidden.append((route, colour))
+        colours[route & ~taken], taken = to_rgba(colour), taken | route
+        name = style.shorten(f"{len(names):,} operations" if names[1:] else names[0])
+        words = f"{source} -> {target}, {name}: {show_si(size, 'B')} ({percent(size / total)})"
+        keys.append(Patch(color=colour, fill=is_seen, label=style.typeset(words, [name])))
     pod = draw_links(topology, colours, ax, len(keys))
+    # Longer routes go underneath with wider lines, so that outlines cannot hide each other either.
+    for index, (route, colour) in enumerate(sorted(hidden, key=lambda each: -each[0].sum())):
+        pod.outline(route, colour, weight=1.5 * (len(hidden) - index))
     # A small map has no room to explain its wiring too.
-    pod.keys = keys + (pod.keys if pod.roomy or not ax else [])
+    pod.keys = [*keys, *(pod.keys if pod.roomy or not ax else [])]
     pod.circle(links, "this link")
     pod.legend()
     detail = f"{show_si(total, 'B')} in all" if total else "this link carried nothing"

@@ -1,6 +1,5 @@
 """Drawing a pod: its chips, its links in any colours, and its faults."""
 
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from numpy.typing import NDArray
 
 from podsim.arrays import Bools
 from podsim.clock import TICKS
+from podsim.inputs.units import counted
 from podsim.network import Topology, Torus
 from podsim.network.faults.states import FaultTimes
-from podsim.network.faults.timed import TimedFault
 from podsim.plots import style
 from podsim.plots.layout import DIAGONALS, Box, MapLayout, Points
 from podsim.plots.margins import Margins
@@ -29,13 +28,7 @@ Span = tuple[float, float]
 ALWAYS: Span = 0.0, np.inf
 
 _INK = "#444444"
-_ARROWS = dict(
-    zip(
-        DIAGONALS,
-        "\N{NORTH EAST ARROW}\N{NORTH WEST ARROW}\N{SOUTH WEST ARROW}\N{SOUTH EAST ARROW}",
-        strict=True,
-    )
-)
+_ARROWS = dict(zip(DIAGONALS, "↗↖↙↘", strict=True))
 _ROOMY = 24  # Points between chips, from which there is room for ranks.
 
 
@@ -96,42 +89,21 @@ class PodDrawing:
         self._polygons(arrows[working], facecolors=colours[layout.links[working]], gid="links", zorder=2)
         for axis, size in list(topology.slice_axes.items())[2:] if layout.grid else ():
             if size > 1:
-                self._key(
-                    f"${_ARROWS[axis]}$",
-                    f"{axis} link, to and from the next layer",
-                    color=style.ink(style.SOFT),
-                    mew=0,
-                )
+                self._symbol(_ARROWS[axis], f"{axis} link, to and from the next layer")
         if layout.spokes:
-            self._key(
-                "$*$",
-                "spokes: the links that leave a node, clockwise by kind and target",
-                color=style.ink(style.SOFT),
-                mew=0,
-            )
+            self._symbol("*", "spokes: the links that leave a node, clockwise by kind and target")
         if topology.slices > 1:
-            self._key(
-                "$\N{SOUTH EAST ARROW}$",
-                "PCIe link, to and from the host",
-                color=style.ink(style.SOFT),
-                mew=0,
-            )
+            self._symbol("↘", "PCIe link, to and from the host")
             self._network()
         if layout.round and not self.roomy:
-            self._key(
-                "$\N{CLOCKWISE OPEN CIRCLE ARROW}$",
-                "the inner links run clockwise",
-                color=style.ink(style.SOFT),
-                mew=0,
-            )
+            self._symbol("↻", "the inner links run clockwise")
         self._wraps()
 
-    def outline(self, links: Bools, colour: str) -> None:
+    def outline(self, links: Bools, colour: str, weight: float = 1) -> None:
         """Draw the edges of some of the arrows that `links` drew."""
         look = {"facecolors": "none", "edgecolors": colour, "gid": "outlines", "zorder": 3}
-        self._polygons(
-            self._arrows[links[self.layout.links]], linewidths=np.clip(self.scale / 30, 0.4, 1), **look
-        )
+        width = weight * np.clip(self.scale / 30, 0.4, 1)
+        self._polygons(self._arrows[links[self.layout.links]], linewidths=width, **look)
 
     def chips(self) -> None:
         centres, ranks = self.layout.centres, np.arange(self.topology.chips)
@@ -172,16 +144,9 @@ class PodDrawing:
 
     def circle(self, links: NDArray[Any], label: str) -> None:
         """Draw the eye to a few links."""
-        places = (self.layout.tails + self.layout.heads)[np.isin(self.layout.links, links)] / 2
-        self._mark(
-            places,
-            "o",
-            max(min(13, 1.5 * self.scale), 0.56 * self.scale),
-            label,
-            mfc="none",
-            mec=style.GREEN,
-            mew=1.8,
-        )
+        places = self.layout.middles[np.isin(self.layout.links, links)]
+        size = max(min(13, 1.5 * self.scale), 0.56 * self.scale)
+        self._mark(places, "o", size, label, mfc="none", mec=style.GREEN, mew=1.8)
 
     def numbers(self, places: Points, values: NDArray[Any], colours: Any, width: float = 0.4) -> None:
         """Write `values` as large as fits in `width`."""
@@ -193,36 +158,31 @@ class PodDrawing:
             text.set(in_layout=False, zorder=6)
 
     def faults(self, span: Span = ALWAYS) -> None:
-        """Those that last, and the timed ones that fall in a `span` of seconds."""
-        layout, wiring = self.layout, self.topology.wiring
-        timed = [
-            each for each in self.topology.timed_faults if each.at < span[1] and each.end / TICKS > span[0]
-        ]
-        speed = wiring.bandwidth[layout.links] / self.topology.healthy.wiring.bandwidth[layout.links]
-        middles = (layout.tails + layout.heads) / 2
-        size = float(np.clip(0.3 * self.scale, 9, 13))
-        marks = [
-            ("dead cable", middles[speed == 0], "X", size),
-            ("slow cable", middles[(speed > 0) & (speed < 1)], "D", 0.5 * size),
-        ]
-        for label, places, marker, points in marks:
-            if len(places):
-                self._mark(places, marker, points, label, mfc=style.SKY, mec="black", mew=0.7)
-        around = max(10, 2.5 * self.radius * self.scale)
-        if slow := [rank for rank, speed in self.topology.chip_speeds.items() if speed < 1]:
-            self._mark(layout.centres[slow], "s", around, "slow chip", mfc="none", mec=style.BLUE, mew=2)
-        self._timed_faults(timed, size, around)
+        """Mark the lasting faults, and the timed ones that fall in a `span` of seconds."""
+        topology, links = self.topology, self.layout.links
+        speed = topology.wiring.bandwidth[links] / topology.healthy.wiring.bandwidth[links]
+        self._mark_cables(speed == 0, (speed > 0) & (speed < 1), "{} cable", style.SKY)
+        slow_chips = [rank for rank, share in topology.chip_speeds.items() if share < 1]
+        self._mark_chips(slow_chips, "slow chip", style.BLUE)
+        if timed := [
+            each for each in topology.timed_faults if each.at < span[1] and each.end / TICKS > span[0]
+        ]:
+            links_of, (dead, slow) = FaultTimes(topology).links_of, np.zeros((2, len(topology.wiring)), bool)
+            for fault in timed:
+                (slow if fault.speed else dead)[links_of(fault)] = True
+            self._mark_cables(dead[links], slow[links], "{} for a time", style.FAULT)
+            chips = [rank for fault in timed for rank in fault.chips]
+            self._mark_chips(chips, "chip, slow or dead for a time", style.FAULT)
 
-    def _timed_faults(self, faults: list[TimedFault], size: float, around: float) -> None:
-        layout, links_of = self.layout, FaultTimes(self.topology).links_of
-        middles, look = (layout.tails + layout.heads) / 2, {"mfc": style.FAULT, "mec": "black", "mew": 0.7}
-        for label, marker, points, is_dead in (("dead", "X", size, True), ("slow", "D", 0.5 * size, False)):
-            links = [links_of(fault) for fault in faults if is_dead == (not fault.speed)]
-            if links and len(places := middles[np.isin(layout.links, np.concatenate(links))]):
-                self._mark(places, marker, points, f"{label} for a time", **look)
-        if chips := [rank for fault in faults for rank in fault.chips]:
-            label = "chip, slow or dead for a time"
-            self._mark(layout.centres[chips], "s", around, label, mfc="none", mec=style.FAULT, mew=2)
+    def _mark_cables(self, dead: Bools, slow: Bools, label: str, colour: str) -> None:
+        size = float(np.clip(0.3 * self.scale, 9, 13))
+        for state, chosen, marker, points in (("dead", dead, "X", size), ("slow", slow, "D", 0.5 * size)):
+            places = self.layout.middles[chosen]
+            self._mark(places, marker, points, label.format(state), mfc=colour, mec="black", mew=0.7)
+
+    def _mark_chips(self, ranks: list[int], label: str, colour: str) -> None:
+        size = max(10, 2.5 * self.radius * self.scale)
+        self._mark(self.layout.centres[ranks], "s", size, label, mfc="none", mec=colour, mew=2)
 
     def legend(self) -> None:
         style.legend(self.ax, self.keys, "below")
@@ -259,7 +219,7 @@ class PodDrawing:
             words = f"wrap link, to a copy of the far chip{_twists(layout.grid)}"
             self.keys.append(Patch(color=style.band(), label=words))
         elif layout.round and self.roomy and wiring.wraps.any():
-            for link in np.flatnonzero(wiring.wraps[layout.links]):
+            for link in layout.bare_wraps():
                 ends = np.stack([layout.tails[link], layout.heads[link]]).T
                 self.ax.plot(*ends, color=style.band(), lw=0.5 * self.scale, zorder=0)
             self.keys.append(Patch(color=style.band(), label="wrap link"))
@@ -272,15 +232,9 @@ class PodDrawing:
         self._boxes(hosts, facecolors=style.ink(style.SOFT), zorder=3)
         self._key("s", "host", color=style.ink(style.SOFT))
         if side * self.scale >= 9:
-            self.numbers(
-                np.add(layout.hosts, (0, height / 10)),
-                np.arange(len(hosts)),
-                [style.ink(0)] * len(hosts),
-                side,
-            )
-        bars = dict.fromkeys(layout.networks(), "data-centre network") | dict.fromkeys(
-            layout.gateways(), "gateway"
-        )
+            middles = np.add(layout.hosts, (0, height / 10))
+            self.numbers(middles, np.arange(len(hosts)), [style.ink(0)] * len(hosts), side)
+        bars = layout.bars()
         self._boxes(list(bars), facecolors=style.ink(style.FAINT), zorder=1)
         for (x, y, width, height), words in bars.items():
             size = min(style.points("small"), 0.85 * height * self.scale)
@@ -288,12 +242,18 @@ class PodDrawing:
 
     def _mark(self, places: Points, marker: str, points: float, label: str, **look: Any) -> None:
         """Markers with a white rim, which stand out from links of any colour."""
+        if not len(places):
+            return
         rim = [withStroke(linewidth=look["mew"] + 2.2, foreground="white")]
         self.ax.plot(*places.T, marker, ms=points, zorder=7, gid=label, path_effects=rim, **look)
         self._key(marker, label, **look)
 
     def _key(self, marker: str, label: str, **look: Any) -> None:
         self.keys.append(Line2D([], [], marker=marker, ms=8, linestyle="", label=label, **look))
+
+    def _symbol(self, symbol: str, label: str) -> None:
+        """A key whose marker is a character."""
+        self._key(f"${symbol}$", label, color=style.ink(style.SOFT), mew=0)
 
     def _discs(self, places: Points, **look: Any) -> None:
         across = 2 * self.radius
@@ -330,13 +290,12 @@ def _twists(topology: Torus) -> str:
 def plot_topology(topology: Topology, ax: Axes | None = None) -> Figure:
     """The wiring, with a colour for each axis or kind of link."""
     pod, wiring = PodDrawing(topology, ax), topology.wiring
-    spare = cycle(each for each in style.palette() if each not in map(style.AXIS_COLOURS.get, wiring.kinds))
-    colours = {kind: style.AXIS_COLOURS.get(kind) or next(spare) for kind in wiring.kinds}
+    colours = style.axis_colours(wiring.kinds)
     pod.links(to_rgba_array(list(colours.values()))[wiring.kind])
     if not pod.layout.grid:
         pod.keys += [Patch(color=colours[kind], label=style.label(kind)) for kind in topology.kinds[:8]]
     pod.chips()
     pod.faults()
     pod.legend()
-    style.title(pod.ax, str(topology), f"{topology.chips:,} chip{'s' * (topology.chips > 1)}")
+    style.title(pod.ax, str(topology), counted(topology.chips, "chip"))
     return pod.figure

@@ -1,31 +1,26 @@
 """A profile's measured times beside podsim's."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator
 
 from podsim.plots import style
+from podsim.results.tables import Rows
 
 NOTABLE = 1e-3  # The least share of the time for which a kind gets bars.
-
-Rows = Sequence[dict[str, Any]]
 
 
 def plot_profile(kinds: Rows, ops: Rows, furthest: Rows) -> Figure:
     """`ops` are those that podsim predicts, and `furthest` those of them to be named."""
-    figure = style.new_figure((10, 4.2))
-    bars, points = figure.subplots(1, 2)
+    bars, points = style.panels((10, 4.2), columns=2)
     whole = sum(row["measured_s"] for row in kinds)
     _bars(bars, [row for row in kinds if row["measured_s"] >= NOTABLE * whole])
     if ops := [row for row in ops if row["measured_s"]]:
         _points(points, ops, furthest)
     else:
         style.nothing(points, "podsim can predict none of these operations")
-    return figure
+    return bars.figure.figure
 
 
 def _bars(ax: Axes, kinds: Rows) -> None:
@@ -39,7 +34,6 @@ def _bars(ax: Axes, kinds: Rows) -> None:
     ax.locator_params("x", nbins=5)
     ax.set_xlabel("Time on one device")
     style.legend(ax, place="inside")
-    ax.spines[["top", "right"]].set_visible(False)
     style.title(ax, "Each kind")
 
 
@@ -66,5 +60,4 @@ def _points(ax: Axes, ops: Rows, furthest: Rows) -> None:
         axis.set_major_formatter(EngFormatter("s"))
         axis.set_minor_formatter("")
     style.legend(ax, place="below")
-    ax.spines[["top", "right"]].set_visible(False)
     style.title(ax, "Each operation, over all its calls")

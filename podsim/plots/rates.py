@@ -1,6 +1,6 @@
 """Achieved rates: a collective's bandwidth, and a chip's roofline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -12,13 +12,13 @@ from matplotlib.ticker import NullLocator
 from podsim.chip import Chip
 from podsim.inputs.units import show_si
 from podsim.plots import style
-from podsim.results.tables import size_writer
+from podsim.results.tables import Rows, size_writer
 
 _MARKERS = "osD^vP<X>ph*"
 _MOST_NAMED = len(_MARKERS)
 
 
-def plot_bandwidth(rows: Sequence[Mapping[str, Any]], title: str, ax: Axes | None = None) -> Figure:
+def plot_bandwidth(rows: Rows, title: str, ax: Axes | None = None) -> Figure:
     """Bus bandwidth against size, with a line for each algorithm."""
     figure, ax = style.axes(ax, (7.5, 4))
     unit, scale = style.si_unit(max(row["bus_bandwidth"] for row in rows), "B/s")
@@ -42,7 +42,7 @@ def plot_bandwidth(rows: Sequence[Mapping[str, Any]], title: str, ax: Axes | Non
     return figure
 
 
-def plot_roofline(chip: Chip, rows: Sequence[Mapping[str, Any]], ax: Axes | None = None) -> Figure:
+def plot_roofline(chip: Chip, rows: Rows, ax: Axes | None = None) -> Figure:
     """A chip's roofs, and those of the operations in `rows` that do arithmetic on data from HBM."""
     figure, ax = style.axes(ax, (8.5, 4.4))
     rows = [row for row in rows if row.get("intensity") and row["chip_time_s"]]

@@ -14,7 +14,7 @@ from podsim.arrays import NONE, Floats
 from podsim.inputs.errors import InputError
 from podsim.inputs.units import counted, show_time
 from podsim.network import Topology
-from podsim.plots import style
+from podsim.plots import rendering, style
 from podsim.plots.layout import MapLayout
 from podsim.plots.links import draw_load
 from podsim.plots.pod import PodDrawing, natural_size
@@ -41,7 +41,7 @@ def panels(
         columns * (max(shrink * width, 3.8) + 0.7) + 0.9 * (bars if columns > 1 else 1),
         rows * (max(shrink * height, 1) + 1.2 + 0.7 * margins),
     )
-    figure = style.new_figure(size)
+    figure = rendering.new_figure(size)
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[index]) for index in range(count)]
 

@@ -1,22 +1,19 @@
-"""What all figures share: colours, axes, users' text and saving."""
+"""What all figures share: colours, axes, titles, legends and the setting of users' text."""
 
-import io
 import math
 import re
 import textwrap
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from itertools import cycle
 from typing import Any, Literal
 
 import numpy as np
-from matplotlib import colormaps, rc_context, rcParams, rcParamsDefault
+from matplotlib import colormaps, rcParams, rcParamsDefault
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import Collection
 from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -27,12 +24,12 @@ from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from podsim.arrays import Floats
-from podsim.inputs.errors import InputError, brief, suggest
+from podsim.inputs.errors import InputError, brief
 from podsim.inputs.units import TIME_UNITS, si_units, unit_for
-from podsim.plots import fonts, showing
+from podsim.plots import rendering
 from podsim.plots.margins import LevelWith, Margins
 from podsim.plots.options import wanted
-from podsim.support.writing import MARK, Output, is_marked
+from podsim.plots.rendering import OwnFigure
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE = "#0072B2"
@@ -51,37 +48,13 @@ AXIS_COLOURS = {"x": BLUE, "y": ORANGE, "z": GREEN, "pcie": PURPLE, "dcn": VERMI
 # Its lightness falls evenly, so it reads in grey too. The palest end would vanish on white paper.
 HEAT = ListedColormap(colormaps["magma_r"](np.linspace(0.06, 0.84, 256)), "heat")
 SOFT, FAINT, FAINTEST = 0.73, 0.145, 0.045
-"""Strengths of `ink`."""
+"""Strengths of `ink`: for secondary text, for idle links, and for a band behind the data."""
 _LONGEST_LABEL = 40
 _FAR = 200  # Lengths of a window from the start of a run. Past this, ticks would need over four figures.
 _SIGNS = re.compile(r"(?<=\d) us\b| -> ")
 _LEFT_TO_RIGHT = "\N{LEFT-TO-RIGHT MARK}"
 
 Place = Literal["inside", "below", "beside", "beside or below"]
-
-
-class _Figure(Figure):
-    """It shows itself in a notebook whatever the backend is."""
-
-    def _repr_png_(self) -> bytes:
-        return png(self)
-
-
-def png(figure: Figure) -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    showing.close(figure)
-    return image.getvalue()
-
-
-def svg(figure: Figure) -> bytes:
-    """With text as text, and thousands of links as one picture."""
-    image = io.BytesIO()
-    for collection in figure.findobj(Collection):
-        collection.set_rasterized(True)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": MARK}):
-        figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
-    return image.getvalue()
 
 
 def ink(strength: float = 1.0) -> str:
@@ -100,6 +73,12 @@ def palette() -> tuple[str, ...]:
     return (*PALETTE[:-1], ink())
 
 
+def axis_colours(kinds: Sequence[str]) -> dict[str, str]:
+    """A colour for each kind of link: an axis's usual one, or else one that the others leave free."""
+    spare = cycle(each for each in palette() if each not in map(AXIS_COLOURS.get, kinds))
+    return {kind: AXIS_COLOURS.get(kind) or next(spare) for kind in kinds}
+
+
 def heat() -> Colormap:
     """The colour scale, which stands out more from the background as it rises."""
     return HEAT.reversed() if is_dark() else HEAT
@@ -116,26 +95,21 @@ def band() -> str:
     return "#1B2F3D" if is_dark() else "#E4EEF5"
 
 
-def new_figure(size: tuple[float, float] = (8, 4)) -> Figure:
-    """An empty figure of `size` inches."""
-    return showing.make(_Figure, figsize=size, layout="constrained")
-
-
 def axes(ax: Axes | None, size: tuple[float, float] = (8, 4)) -> tuple[Figure, Axes]:
     """The user's axes and their figure, or new ones of `size` inches."""
     if ax is None:
-        (ax,) = panels(size, 1)
+        (ax,) = panels(size)
     elif not isinstance(ax, Axes):
         raise InputError(
             f"{brief(ax)} is not a matplotlib Axes; give other options by name, as in op='name' or chips=[0]"
         )
-    return showing.shown_once(ax.figure.figure), ax
+    return rendering.shown_once(ax.figure.figure), ax
 
 
-def panels(size: tuple[float, float], rows: int) -> list[Axes]:
-    """New axes, one above another."""
-    figure = new_figure(size)
-    found = [figure.add_subplot(rows, 1, row + 1) for row in range(rows)]
+def panels(size: tuple[float, float], rows: int = 1, columns: int = 1) -> list[Axes]:
+    """A grid of new axes, in reading order."""
+    figure = rendering.new_figure(size)
+    found = [figure.add_subplot(rows, columns, index + 1) for index in range(rows * columns)]
     for ax in found:
         ax.spines[["top", "right"]].set_visible(False)
     return found
@@ -185,7 +159,7 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, place: Place = "be
     words = [f" {each}" if each.startswith("_") else each for each in words]  # Matplotlib would hide those.
     size = "small" if rcParams["legend.fontsize"] == rcParamsDefault["legend.fontsize"] else None
     look = {"fontsize": size, "frameon": False} | look
-    if place.startswith("beside") and isinstance(ax.figure.figure, _Figure):
+    if place.startswith("beside") and isinstance(ax.figure.figure, OwnFigure):
         ax.legend(handles, words, loc="upper left", bbox_to_anchor=(1, 1), **look)
         return
     size = size or rcParams["legend.fontsize"]
@@ -230,7 +204,7 @@ def _even_lines(line: str, count: int) -> list[str]:
 
 def _width(line: str, size: float | str) -> float:
     """In points."""
-    with fonts.left_to_the_browser():
+    with rendering.ignoring_missing_letters():
         return float(text_to_path.get_text_width_height_descent(line, FontProperties(size=size), False)[0])
 
 
@@ -284,7 +258,7 @@ def colour_bar(scale: ScalarMappable, beside: Sequence[Axes], label: str, **opti
 
 def colour_bars(scale: ScalarMappable, beside: Sequence[Axes], label: str, **options: Any) -> None:
     """One bar for several axes. In a user's figure it stands by the last, where any layout can place it."""
-    colour_bar(scale, beside if isinstance(beside[0].figure, _Figure) else beside[-1:], label, **options)
+    colour_bar(scale, beside if isinstance(beside[0].figure, OwnFigure) else beside[-1:], label, **options)
 
 
 def nothing(ax: Axes, words: str) -> Figure:
@@ -342,37 +316,3 @@ def literal(text: str) -> str:
         # A name that runs from right to left would otherwise take the figures and arrows near it along.
         text = _LEFT_TO_RIGHT + re.sub(r"(?=[:,] | →| \()|(?<=\n)", _LEFT_TO_RIGHT, text)
     return text.replace("$", r"\$")
-
-
-def output(path: Path) -> Output:
-    """The file of a figure, whose suffix must name a format."""
-    _format(path)
-    return Output.file(path, "a figure that podsim drew", is_marked)
-
-
-def save(figure: Figure, path: Path) -> None:
-    """Write `figure` to `path`, whole or not at all."""
-    with output(path).drafting() as drafts:
-        write(figure, drafts / path.name)
-
-
-def write(figure: Figure, draft: Path) -> None:
-    """Write `figure` to a draft, with podsim's mark."""
-    suffix = _format(draft)
-    if suffix in ("png", "pdf", "svg", "svgz", "ps", "eps"):
-        mark: dict[str, Any] = {"metadata": {"Creator": MARK}}
-    else:
-        # Pillow writes the other formats, and each takes one of these fields.
-        mark = {"pil_kwargs": {"comment": MARK, "software": MARK, "xmp": MARK.encode()}}
-    image = io.BytesIO()  # Matplotlib's own writers do not all report a full disk as such.
-    figure.savefig(image, format=suffix, dpi=150, **mark)
-    showing.close(figure)
-    draft.write_bytes(image.getvalue())
-
-
-def _format(path: Path) -> str:
-    suffix = path.suffix.lower().removeprefix(".")
-    formats = sorted(FigureCanvasBase.get_supported_filetypes().keys() - {"pgf", "raw", "rgba"})
-    if suffix not in formats:
-        raise InputError(f"{path} should end in an image format, such as .png; {suggest(suffix, formats)}")
-    return suffix

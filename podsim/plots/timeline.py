@@ -1,58 +1,43 @@
 """What some chips did, over time."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Floats
 from podsim.clock import TICKS
 from podsim.inputs.errors import InputError
 from podsim.plots import style
-from podsim.plots.lanes import assign_lanes
 from podsim.results.faults import fault_spans
+from podsim.results.lanes import UNIT_NAMES, unit_lanes
 from podsim.results.outcome import Outcome
-from podsim.simulation.history import LINKS, SECTION
+from podsim.simulation.history import LINKS
 
 MOST_CHIPS = 64
-_MOST_BARS = 250
-_MOST_LANES = 3
-_BINS = 60
+_MOST_BARS = 250  # On one chip. More would be a few pixels each, so shares of time are drawn instead,
+_BINS = 60  # in this many stretches.
+_MOST_LANES = 3  # For one unit. Any further operations that overlap share the last.
 _SMALLEST_NAME = 4  # Points.
 _EXPOSED, _FAULT, _REROUTING = "exposed", "fault", "rerouting"
-
-
-class _Lane(NamedTuple):
-    label: str
-    colour: str
-    ink: str = "black"
-
-
-_LANES = {
-    "tensorcore": _Lane("TensorCore", style.BLUE, "white"),
-    "sparsecore": _Lane("SparseCore", style.GREEN, "white"),
-    "host": _Lane("host", style.PURPLE),
-    "offload": _Lane("PCIe out", style.PURPLE),
-    "reload": _Lane("PCIe in", style.PURPLE),
-    "cpu": _Lane("CPU", style.SKY),
-    LINKS: _Lane("communication, hidden", "#F6D58C"),
-    _EXPOSED: _Lane("communication, exposed", "#EE8434"),
-    _FAULT: _Lane("timed fault", style.FAULT),
-    _REROUTING: _Lane("routes have yet to follow", "#A83A78"),
+_NAMES = UNIT_NAMES | {
+    LINKS: "communication, hidden",
+    _EXPOSED: "communication, exposed",
+    _FAULT: "timed fault",
+    _REROUTING: "routes have yet to follow",
 }
-
-
-class _Row(NamedTuple):
-    """The operations in one lane of one chip, and all that the chip computed meanwhile."""
-
-    place: int
-    unit: str
-    times: Floats
-    records: Ints
-    computing: Floats
+_COLOURS = {
+    "tensorcore": style.BLUE,
+    "sparsecore": style.GREEN,
+    **dict.fromkeys(["host", "offload", "reload"], style.PURPLE),
+    "cpu": style.SKY,
+    LINKS: "#F6D58C",
+    _EXPOSED: "#EE8434",
+    _FAULT: style.FAULT,
+    _REROUTING: "#A83A78",
+}
 
 
 def plot_timeline(
@@ -61,14 +46,17 @@ def plot_timeline(
     """A lane for each unit of each chip. Communication is exposed while none of the chip's units computes."""
     if not 1 <= len(ranks) <= MOST_CHIPS:
         raise InputError(f"a timeline cannot show {len(ranks):,} chips; choose 1 to {MOST_CHIPS}")
-    rows, crowded = _rows(result, ranks, span)
-    places = np.array([row.place for row in rows], int)
+    start, end = (round(seconds * TICKS) for seconds in span)
+    chips = [unit_lanes(result.activity, np.array([rank]), start, end) for rank in ranks]
+    crowded = any(sum(len(lane.records) for lane in lanes) > _MOST_BARS for lanes in chips)
+    if not crowded:
+        chips = [[part for lane in lanes for part in lane.split(_MOST_LANES)] for lanes in chips]
+    rows = [lane for lanes in chips for lane in lanes]
+    places = np.arange(len(chips)).repeat(list(map(len, chips)))
     tops = np.arange(len(rows)) + 0.6 * places
-    faults = [
-        each for each in fault_spans(result.topology, round(span[1] * TICKS)) if each.end > span[0] * TICKS
-    ]
-    fault_lanes = np.minimum(assign_lanes((each.start, each.end) for each in faults), _MOST_LANES - 1)
-    above = int(fault_lanes.max()) + 1.6 if faults else 0
+    faults = fault_spans(result.topology, end, start)
+    fault_lanes = [min(fault.lane, _MOST_LANES - 1) for fault in faults]
+    above = max(fault_lanes) + 1.6 if faults else 0
     figure, ax = style.axes(ax, (9.5, 1.6 + 0.21 * (above + tops.max(initial=4))))
     on_axis = style.time_span(ax, *span)
     details = [f"{len(ranks)} of {result.topology.chips:,} chips"] * (len(ranks) < result.topology.chips)
@@ -79,15 +67,16 @@ def plot_timeline(
 
     ax.set_ylim(tops[-1] + 1.2, -0.3 - above)
     draw, names = _draw_shares if crowded else _draw_bars, style.labels(result.link_use.titles)
-    for top, row in zip(tops, rows, strict=True):
+    for top, place, row in zip(tops, places, rows, strict=True):
         ax.axhspan(top, top + 0.9, color=style.ink(style.FAINTEST), linewidth=0, zorder=0)
-        draw(ax, on_axis(row.times), top, row.unit)
+        times = row.times / TICKS
+        draw(ax, on_axis(times), top, row.unit)
         if row.unit == LINKS:
-            draw(ax, on_axis(_outside(row.times, row.computing)), top, _EXPOSED)
+            computing = [lane.times / TICKS for lane in chips[place] if lane.unit != LINKS]
+            draw(ax, on_axis(_outside(times, np.vstack([np.empty((0, 2)), *computing]))), top, _EXPOSED)
         if not crowded:
-            _name(ax, on_axis(row.times), [names[each] for each in row.records], top, _LANES[row.unit].ink)
-
-    for fault, lane in zip(faults, fault_lanes.tolist(), strict=True):
+            _name(ax, on_axis(times), [names[each] for each in row.records], top, row.unit)
+    for fault, lane in zip(faults, fault_lanes, strict=True):
         times = np.clip(np.array([fault.start, fault.rerouted, fault.end]) / TICKS, *span)
         _draw_fault(ax, on_axis(times), lane - above, style.label(fault.label))
 
@@ -96,11 +85,10 @@ def plot_timeline(
     ax.set_yticks([*middles, *[-above / 2 - 0.35] * bool(faults)], labels + ["faults"] * bool(faults))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    units = list(dict.fromkeys(row.unit for row in rows))
-    keys = [_LANES[unit] for unit in units + [_EXPOSED] * (LINKS in units)]
-    keys += [_LANES[_FAULT]] * bool(faults)
-    keys += [_LANES[_REROUTING]] * any(each.rerouted > max(each.start, span[0] * TICKS) for each in faults)
-    style.legend(ax, [Patch(color=key.colour, label=key.label) for key in keys], "beside or below")
+    keys = list(dict.fromkeys(row.unit for row in rows))
+    keys += [_EXPOSED] * (LINKS in keys) + [_FAULT] * bool(faults)
+    keys += [_REROUTING] * any(each.rerouted > max(each.start, start) for each in faults)
+    style.legend(ax, [Patch(color=_COLOURS[key], label=_NAMES[key]) for key in keys], "beside or below")
     return figure
 
 
@@ -109,34 +97,8 @@ def _chip_label(result: Outcome, rank: int) -> str:
     return f"chip {rank} ({style.label(job)})" if job else f"chip {rank}"
 
 
-def _rows(result: Outcome, ranks: Sequence[int], span: tuple[float, float]) -> tuple[list[_Row], bool]:
-    """The lanes, and whether they are too crowded for bars. If not, overlapping transfers get a few each."""
-    unit_of = np.array([record.unit for record in result.history.records], str)
-    chips = [_operations_on(result, rank, span) for rank in ranks]
-    crowded = any(len(ran) > _MOST_BARS for ran, _ in chips)
-    rows = []
-    for place, (ran, times) in enumerate(chips):
-        computing = times[(unit_of != LINKS)[ran]]
-        for unit in (unit for unit in _LANES if unit in unit_of):
-            runs = np.flatnonzero((unit_of == unit)[ran])
-            lanes = np.zeros(len(runs)) if crowded else np.minimum(assign_lanes(times[runs]), _MOST_LANES - 1)
-            for lane in np.union1d(lanes, [0]):
-                chosen = runs[lanes == lane]
-                rows.append(_Row(place, unit, times[chosen], ran[chosen], computing))
-    return rows, crowded
-
-
-def _operations_on(result: Outcome, rank: int, span: tuple[float, float]) -> tuple[Ints, Floats]:
-    """The record of each that a chip ran within `span`, and its start and end. The earliest is first."""
-    ran, _, *ticks = result.activity.intervals(lambda record: record.unit != SECTION, np.array([rank]))
-    times = np.clip(np.column_stack(ticks) / TICKS, *span)
-    inside = np.flatnonzero(times[:, 1] > times[:, 0])
-    order = inside[np.lexsort([-times[inside, 1], times[inside, 0]])]
-    return ran[order], times[order]
-
-
 def _union(times: Floats) -> Floats:
-    """The same stretches as [stretch, start and end], in order, with those that overlap joined."""
+    """`times`, which are as [stretch, start and end], in order and with those that overlap joined."""
     starts, ends = np.sort(times, axis=0).T
     first = np.append(True, starts[1:] >= ends[:-1])[: len(starts)]
     return np.column_stack([starts[first], ends[np.roll(first, -1)]])
@@ -164,26 +126,26 @@ def _draw_bars(ax: Axes, times: Floats, top: float, lane: str) -> None:
     # An edge parts long neighbours, but would swallow a short bar.
     low, high = ax.get_xlim()
     widths = [0.6 * (length > (high - low) / 100) for _, length in bars]
-    ax.broken_barh(bars, (top, 0.9), fc=_LANES[lane].colour, ec=style.ink(0), lw=widths, snap=False, gid=lane)
+    ax.broken_barh(bars, (top, 0.9), fc=_COLOURS[lane], ec=style.ink(0), lw=widths, snap=False, gid=lane)
 
 
 def _draw_fault(ax: Axes, times: Floats, top: float, label: str) -> None:
     """`times` are its start, when routes follow, and its end. Its edges run down through the chips."""
     for lane, end in ((_FAULT, times[2]), (_REROUTING, times[1])):
-        ax.broken_barh([(times[0], end - times[0])], (top, 0.9), fc=_LANES[lane].colour, gid=lane)
+        ax.broken_barh([(times[0], end - times[0])], (top, 0.9), fc=_COLOURS[lane], gid=lane)
     edges = [time for time in times[::2] if ax.get_xlim()[0] < time < ax.get_xlim()[1]]
-    ax.vlines(edges, top, ax.get_ylim()[0], color=_LANES[_REROUTING].colour, linewidth=0.8, linestyles="--")
-    _name(ax, times[None, 1:], [label], top, _LANES[_FAULT].ink)
+    ax.vlines(edges, top, ax.get_ylim()[0], color=_COLOURS[_REROUTING], linewidth=0.8, linestyles="--")
+    _name(ax, times[None, 1:], [label], top, _FAULT)
 
 
 def _draw_shares(ax: Axes, times: Floats, top: float, lane: str) -> None:
     """For more operations than the eye can part: the share of each stretch of time that they cover."""
     edges = np.linspace(*ax.get_xlim(), _BINS + 1)
     heights = 0.9 * np.diff(_covered(times, edges)) / np.diff(edges)
-    ax.stairs(top + 0.9 - heights, edges, baseline=top + 0.9, fill=True, color=_LANES[lane].colour, gid=lane)
+    ax.stairs(top + 0.9 - heights, edges, baseline=top + 0.9, fill=True, color=_COLOURS[lane], gid=lane)
 
 
-def _name(ax: Axes, times: Floats, names: list[str], top: float, ink: str) -> None:
+def _name(ax: Axes, times: Floats, names: list[str], top: float, lane: str) -> None:
     """Name each operation that has the room, longest first."""
     low, high = ax.get_xlim()
     width, height = 72 * style.inches([ax])
@@ -192,6 +154,7 @@ def _name(ax: Axes, times: Floats, names: list[str], top: float, ink: str) -> No
     if size < _SMALLEST_NAME:
         return
     letter = (high - low) * 0.7 * size / width
+    ink = "white" if lane in ("tensorcore", "sparsecore") else "black"
     taken: list[tuple[float, float]] = []
     for index in np.argsort(times[:, 0] - times[:, 1], kind="stable"):
         (start, end), name = times[index], names[index]

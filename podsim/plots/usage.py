@@ -1,7 +1,6 @@
 """When links were busy, and with whose traffic."""
 
-from itertools import chain, cycle, pairwise, repeat
-from typing import Any
+from itertools import chain, pairwise, repeat
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,11 +15,10 @@ from podsim.plots.options import wanted
 from podsim.plots.rounds import TransferRounds
 from podsim.results.links import LinkUse, Window
 
-_BINS = 400
-_MOST_ROWS = 144
-_MOST_NAMED_ROWS = 24
-_MOST_BARS = 12
-_MOST_SWINGS = 20
+_BINS = 400  # About two pixels each.
+_MOST_ROWS = 144  # With more links, a row would be too thin to see, so it stands for several.
+_MOST_NAMED_ROWS, _MOST_BARS = 24, 12  # Those whose labels fit.
+_MOST_SWINGS = 20  # More rises and falls than this blur together, so whole rounds are averaged.
 _ROUNDS_SHOWN = 4  # Starts, with three rounds between them.
 
 
@@ -68,11 +66,11 @@ def _draw_axes(ax: Axes, use: LinkUse, link: int, edges: Floats, shares: Floats)
     name = ("busiest link\n" if link == use.busiest else "link ") + style.typeset(use.label(link))
     ax.stairs(100 * shares[:, link], times, fill=True, color=style.ink(0.2), label=name)
     means = use.by_axis(shares)
-    spare = cycle(colour for colour in style.palette() if colour not in map(style.AXIS_COLOURS.get, means))
+    colours = style.axis_colours(list(means))
     # Axes often run level, so each line is thinner than the one behind it.
     for (axis, mean), width in zip(means.items(), chain((3.4, 2.0, 1.0), repeat(1.2)), strict=False):
-        look: dict[str, Any] = {"color": style.AXIS_COLOURS.get(axis) or next(spare), "lw": width}
-        ax.stairs(100 * mean, times, baseline=None, label=f"mean of {style.axis_name(axis)} links", **look)
+        label = f"mean of {style.axis_name(axis)} links"
+        ax.stairs(100 * mean, times, baseline=None, label=label, color=colours[axis], lw=width)
     ax.set(ylabel="Link utilisation (%)", ylim=(0, 103 * round_up(ax.dataLim.ymax / 100)))
 
 

@@ -1,15 +1,14 @@
 """Predicted against measured times."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, PercentFormatter
 
-from podsim.plots import style
+from podsim.plots import rendering, style
+from podsim.results.tables import Rows
 
 KINDS = {
     "operations": ("o", "operation"),
@@ -21,8 +20,6 @@ KINDS = {
 """Each set of rows, with its marker and its label."""
 BAND = 0.1
 
-Rows = Sequence[dict[str, Any]]
-
 
 def plot_validation(rows: Rows, ax: Axes | None = None) -> Figure:
     """Predicted against measured. On a new figure, a second panel shows the errors.
@@ -30,7 +27,7 @@ def plot_validation(rows: Rows, ax: Axes | None = None) -> Figure:
     Where the rows have them, the predictions are those made with each source or family left out of its fit.
     """
     left_out = "left_out_s" in rows[0]
-    times, errors = (ax, None) if ax else style.new_figure((10, 4.2)).subplots(1, 2)
+    times, errors = (ax, None) if ax else rendering.new_figure((10, 4.2)).subplots(1, 2)
     colours = dict(zip(sorted({row["chip"] for row in rows}), style.palette(), strict=False))
 
     _scatter(times, rows, "left_out_s" if left_out else "predicted_s", colours)

@@ -9,6 +9,7 @@ from podsim.network import Topology
 from podsim.network.faults.states import PCIE_UNITS
 from podsim.network.faults.timed import TimedFault
 from podsim.network.ranks import show_ranks
+from podsim.results.lanes import assign_lanes
 from podsim.results.phrases import listed, percent
 from podsim.simulation.history import History
 
@@ -25,21 +26,17 @@ class FaultSpan(NamedTuple):
     end: int
     rerouted: int
     """When routes have followed its start."""
+    lane: int
 
 
-def fault_spans(topology: Topology, end: int) -> list[FaultSpan]:
-    """Those that start before `end`, in order."""
-    return [
-        FaultSpan(
-            fault,
-            f"{_part(fault, topology)} {_state(fault)}",
-            fault.start,
-            min(fault.end, end),
-            min(_rerouted(fault, topology), fault.end, end),
-        )
-        for fault in _in_order(topology)
-        if fault.start < end
-    ]
+def fault_spans(topology: Topology, end: int, start: int = 0) -> list[FaultSpan]:
+    """The faults that are in force between two ticks, in order of start."""
+    faults = [fault for fault in _in_order(topology) if fault.start < end and fault.end > start]
+    spans = []
+    for fault, lane in zip(faults, assign_lanes((each.start, each.end) for each in faults), strict=True):
+        label, stop = f"{_part(fault, topology)} {_state(fault)}", min(fault.end, end)
+        spans.append(FaultSpan(fault, label, fault.start, stop, min(_rerouted(fault, topology), stop), lane))
+    return spans
 
 
 def fault_rows(topology: Topology, end: int) -> list[dict[str, Any]]:
@@ -63,10 +60,8 @@ def fault_sentences(topology: Topology, history: History) -> Iterator[str]:
     if unused:
         yield f"This run uses no host, so it makes no difference that {_told(unused, topology)}."
     if late:
-        yield (
-            f"{'One fault' if len(late) == 1 else counted(len(late), 'fault')} came too late to matter, "
-            + (f"after the run had ended: {_told(late, topology)}.")
-        )
+        count = "One fault" if len(late) == 1 else counted(len(late), "fault")
+        yield f"{count} came too late to matter, after the run had ended: {_told(late, topology)}."
 
 
 def _in_order(topology: Topology) -> list[TimedFault]:
@@ -106,8 +101,6 @@ def _state(fault: TimedFault) -> str:
 
 def _when(fault: TimedFault) -> str:
     start = f"from {show_time(fault.at)}" if fault.at else "from the start"
-    return (
-        f"{start}{' on' * bool(fault.at)}"
-        if fault.until is None
-        else f"{start} until {show_time(fault.until)}"
-    )
+    if fault.until is not None:
+        return f"{start} until {show_time(fault.until)}"
+    return f"{start} on" if fault.at else start

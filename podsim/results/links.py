@@ -13,7 +13,7 @@ from podsim.clock import TICKS
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.inputs.units import TIME, counted, show_time
 from podsim.network import Topology, Torus
-from podsim.results.titles import titles
+from podsim.results.operations import titles
 from podsim.simulation.history import History
 
 Window = tuple[float | str, float | str]

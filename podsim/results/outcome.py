@@ -15,12 +15,11 @@ from podsim.inputs.units import show_time
 from podsim.network import Topology
 from podsim.network.placement.placing import Placement
 from podsim.results.activity import Activity, communicates
+from podsim.results.explain.baselines import COLUMNS as JOB_COLUMNS
+from podsim.results.explain.baselines import job_rows, job_sentences, straggler_figures, straggler_sentences
 from podsim.results.explain.explanation import Explanation
-from podsim.results.explain.jobs import COLUMNS as JOB_COLUMNS
-from podsim.results.explain.jobs import job_rows, job_sentences
 from podsim.results.explain.path import CriticalPath
 from podsim.results.explain.senders import Senders
-from podsim.results.explain.stragglers import straggler_figures, straggler_sentences
 from podsim.results.explain.trust import trust
 from podsim.results.faults import COLUMNS as FAULT_COLUMNS
 from podsim.results.faults import fault_rows, fault_sentences
@@ -187,8 +186,7 @@ class Outcome:
 
     def tables(self, full: bool = False) -> list[Table]:
         """What `podsim run` prints, with or without `--full`."""
-        shares = Explanation(self.path, self.senders).shares()
-        report = Report(self.totals(), self.history, self.explanation + trust(self.path), shares)
+        report = Report(self.totals(), self.history, self.explanation + trust(self.path), self.path.shares())
         return report.full() if full else report.short()
 
     def summary(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class RoutedMessages(NamedTuple):
 
 
 def messages_over(topology: Topology, links: Ints, batches: Iterable[Messages]) -> Messages:
-    """Those that cross `links`, with the bytes that each puts on them."""
+    """The messages that cross `links`, with the bytes that each puts on them."""
     found = []
     for batch in batches:
         routes, owner, sizes = RoutedMessages.of(topology, batch)

@@ -18,7 +18,7 @@ from helpers import files_in
 import podsim
 from podsim import InputError
 from podsim.export import archive, folder, page, trace
-from podsim.plots.style import png
+from podsim.plots.rendering import png
 
 VERSION_1 = Path(__file__).with_name("version-1.zip")
 NAMES = ["<b>", "$x$", "=1+1", "-2+3", '@sum, "é"']

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 import podsim
 from podsim import InputError
 from podsim.players import play_collective
-from podsim.plots import style
+from podsim.plots import rendering
 from podsim.support import ledger
 from podsim.support.writing import Output
 
@@ -141,13 +141,13 @@ def test_a_full_disk_costs_nothing_and_a_retry_succeeds(writer, tmp_path, monkey
 @pytest.mark.parametrize("suffix", ["png", "PDF", "svg", "svgz", "eps", "ps", "jpg", "tiff", "webp"])
 def test_a_figure_replaces_podsims_own_but_not_another(tmp_path, suffix):
     figure, path = Figure((1, 1)), tmp_path / f"figure.{suffix}"
-    style.save(figure, path)
+    rendering.save(figure, path)
     with file_size_limit(100), pytest.raises(InputError, match="File too large"):
-        style.save(figure, path)
-    style.save(figure, path)
+        rendering.save(figure, path)
+    rendering.save(figure, path)
     figure.savefig(path)
     with pytest.raises(InputError, match="not a figure that podsim drew"):
-        style.save(figure, path)
+        rendering.save(figure, path)
 
 
 def test_a_damaged_figure_and_a_link_are_the_users(tmp_path):
@@ -155,7 +155,7 @@ def test_a_damaged_figure_and_a_link_are_the_users(tmp_path):
     (tmp_path / "link.png").symlink_to(tmp_path / "elsewhere")
     for path in files_in(tmp_path):
         with pytest.raises(InputError, match="not a figure"):
-            style.save(Figure(), path)
+            rendering.save(Figure(), path)
 
 
 def test_loading_from_an_unknown_home_is_explained():

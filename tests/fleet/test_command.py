@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from podsim.fleet import goodput
 from podsim.inputs.files import bundled
-from podsim.plots import style
+from podsim.plots import rendering
 
 BUNDLED = bundled("scenarios/goodput")
 JOBS = [name for name in BUNDLED if "scheduling" not in name]
@@ -91,7 +91,7 @@ def test_a_chips_name_is_not_read_as_a_formula(tmp_path):
     result = goodput(
         "v5p-lifecycle", {"topology": {"chip": {"base": "v5p", "name": r"$\oops$"}, "shape": "4x4x8"}}
     )
-    style.save(result.plot(), tmp_path / "plot.svg")
+    rendering.save(result.plot(), tmp_path / "plot.svg")
     assert "oops" in (tmp_path / "plot.svg").read_text()
 
 

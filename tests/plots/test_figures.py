@@ -12,7 +12,7 @@ from matplotlib.patches import StepPatch
 
 import podsim
 from podsim import InputError
-from podsim.plots import fonts, style
+from podsim.plots import rendering, style
 from podsim.studies.bandwidth import bandwidth
 from podsim.studies.comparison.compare import compare
 
@@ -248,12 +248,12 @@ def test_a_letter_is_drawn_in_any_font_that_has_it():
     """DejaVu Sans lacks this one, and the STIX fonts that come with matplotlib have it."""
     result = podsim.run({"topology": POD, "program": send(1000, "\N{MATHEMATICAL SCRIPT CAPITAL A}")})
     with warnings.catch_warnings(action="error"):
-        style.png(figure := result.plot_link_traffic())
-    assert not fonts.missing(figure)
+        rendering.png(figure := result.plot_link_traffic())
+    assert not rendering.missing_letters(figure)
 
 
 def test_letters_that_no_font_has_give_one_warning(monkeypatch):
-    monkeypatch.setattr(fonts, "_family_with", lambda letter: None)
+    monkeypatch.setattr(rendering, "_family_with", lambda letter: None)
     with pytest.warns(UserWarning, match="no installed font") as caught:
-        style.png(podsim.run({"topology": POD, "program": send(1000, "梯度 परत")}).plot_link_traffic())
+        rendering.png(podsim.run({"topology": POD, "program": send(1000, "梯度 परत")}).plot_link_traffic())
     assert len(caught) == 1

@@ -58,6 +58,12 @@ def test_the_map_shows_their_routes(crowded):
     assert figure.axes[0].get_legend().texts[0].get_text() == "41 → 45, big: 40 MB (73%)"
 
 
+def test_a_pair_under_a_heavier_route_is_outlined(crowded):
+    outlines = crowded.plot_pairs(link=(43, 44)).findobj(lambda artist: artist.get_gid() == "outlines")
+    found = [(len(each.get_paths()), tuple(each.get_edgecolors()[0])) for each in outlines]
+    assert found == [(2, to_rgba(style.ORANGE)), (1, to_rgba(style.BLUE))]
+
+
 def assert_every_link_adds_up(result, every=1):
     for link, carried in result.links["bytes"][::every].items():
         assert result.pairs(link)["bytes"].sum() == carried, link

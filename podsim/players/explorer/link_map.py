@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_hex
-from numpy.typing import ArrayLike
 
-from podsim.arrays import Floats, Ints
+from podsim.arrays import Ints
 from podsim.network import Topology
 from podsim.players.explorer.packing import pack
-from podsim.plots import showing, style
+from podsim.plots import rendering, style
 from podsim.plots.layout import MapLayout
 from podsim.results.link_changes import LinkChanges
 from podsim.results.outcome import Outcome
@@ -20,7 +19,7 @@ _SHADES = 32
 
 def shades() -> dict[str, list[str]]:
     """The colour scales, for a white page. That of changes has a middle shade for none."""
-    with showing.offscreen():
+    with rendering.offscreen():
         scales = {"shades": (style.heat(), _SHADES), "changeShades": (style.diverging(), _SHADES + 1)}
     return {key: list(map(to_hex, scale(np.linspace(0, 1, count)))) for key, (scale, count) in scales.items()}
 
@@ -43,33 +42,14 @@ def change_data(changes: LinkChanges) -> dict[str, Any]:
 
 
 def geometry(topology: Topology) -> dict[str, Any]:
-    wiring, layout = topology.wiring, MapLayout(topology)
-
-    def on_page(points: ArrayLike) -> Floats:
-        return np.asarray(np.multiply(points, (1, -1)) + np.array([0, layout.size[1]]))
-
-    def boxes(given: list[Any]) -> list[list[float]]:
-        return [[*on_page((x, y + height)).tolist(), width, height] for x, y, width, height in given]
-
-    bars = dict.fromkeys(layout.networks(), "data-centre network") | dict.fromkeys(
-        layout.gateways(), "gateway"
-    )
-    labels = [
-        (x, y + 0.35 * layout.gap, min(0.6 * layout.gap, 1.7 * layout.panel[0] / len(words)), words)
-        for x, y, words in layout.captions()
-    ]
-    labels += [
-        (x + width / 2, y + high / 2, 0.7 * high, words) for (x, y, width, high), words in bars.items()
-    ]
-    copies, places = layout.copies()
-    # A ring's only wrap link, and those between layers, lie on no band.
-    is_bare = wiring.wraps[layout.links] & (layout.round | (wiring.kind[layout.links] >= 2))
+    layout = MapLayout(topology)
+    on_page, (copies, places) = layout.on_page, layout.copies()
     return {
         "size": layout.size.tolist(),
         "radius": _RADIUS,
-        "bands": boxes(layout.margins()),
-        "bars": boxes(list(bars)),
-        "labels": [[*on_page((x, y)).tolist(), size, words] for x, y, size, words in labels],
+        "bands": layout.page_boxes(layout.margins()).tolist(),
+        "bars": layout.page_boxes(layout.bars()).tolist(),
+        "labels": [[*on_page((x, y)).tolist(), size, words] for x, y, size, words in layout.page_labels()],
         "chips": topology.chips,
         # Chips, switches and hosts, which is the order of their numbers.
         "nodes": pack(on_page(np.concatenate([layout.centres, layout.switches, layout.hosts])), "float32"),
@@ -77,7 +57,7 @@ def geometry(topology: Topology) -> dict[str, Any]:
         "arrows": {
             "links": pack(layout.links, "int32", steps=True),
             "corners": pack(on_page(layout.arrows(0.08 if layout.grid else 0.03, _RADIUS, 1.9)), "float32"),
-            "bareWraps": pack(np.flatnonzero(is_bare), "int32"),
+            "bareWraps": pack(layout.bare_wraps(), "int32"),
         },
     }
 

@@ -1,4 +1,4 @@
-"""The explorer's timeline: the critical path, and what a few chips did. Times are in ticks."""
+"""The explorer's timeline: the critical path, what a few chips did, and timed faults. Times are in ticks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from podsim.arrays import Ints
+from podsim.network.faults.states import FaultTimes
 from podsim.players.explorer.packing import pack, pack_rows
 from podsim.players.explorer.traffic import operation_numbers
-from podsim.plots.lanes import assign_lanes
-from podsim.results.explain.explanation import Explanation
+from podsim.results.faults import fault_spans
+from podsim.results.lanes import unit_lanes
 from podsim.results.outcome import Outcome
-from podsim.simulation.history import LINKS, SECTION
 
 MOST_CHIPS, MOST_RUNS, MOST_LANES = 4, 300_000, 2
 
@@ -33,9 +33,26 @@ def timeline_data(result: Outcome, chips: int) -> dict[str, Any]:
             "chips": pack(path.chips, "int32"),
             **_times(path.starts, path.ends),
         },
-        "shares": pack_rows(Explanation(path, result.senders).shares()),
+        "shares": pack_rows(path.shares()),
         "lanes": list(_lanes(result, _chips(result, chips), numbers)),
     }
+
+
+def fault_data(result: Outcome) -> list[dict[str, Any]]:
+    """The timed faults that the run met, in order of start. `links` has one of each cable's two."""
+    links_of, direction = FaultTimes(result.topology).links_of, result.topology.wiring.direction
+    return [
+        {
+            "label": span.label,
+            "start": span.start,
+            "end": span.end,
+            "lane": span.lane,
+            "speed": span.fault.speed,
+            "links": [link for link in links_of(span.fault).tolist() if direction[link] > 0],
+            "chips": span.fault.chips,
+        }
+        for span in fault_spans(result.topology, result.history.time)
+    ]
 
 
 def _chips(result: Outcome, most: int) -> Ints:
@@ -48,25 +65,13 @@ def _chips(result: Outcome, most: int) -> Ints:
 
 def _lanes(result: Outcome, ranks: Ints, numbers: Ints) -> Iterator[dict[str, Any]]:
     """One for each unit of each chip, and a second for transfers that overlap."""
-    ran, places, starts, ends = result.activity.intervals(lambda record: record.unit != SECTION, ranks)
-    units = np.array([record.unit for record in result.history.records], str)
-    order = np.lexsort([-ends, starts])
-    order = order[ends[order] > starts[order]]
-    for place, rank in enumerate(ranks.tolist()):
-        for unit in sorted(set(units.tolist()), key=lambda unit: (unit == LINKS, unit != "tensorcore", unit)):
-            runs = order[(places[order] == place) & (units == unit)[ran[order]]]
-            lanes = np.zeros(len(runs), int)
-            if (starts[runs][1:] < ends[runs][:-1]).any():
-                lanes = np.minimum(
-                    assign_lanes(zip(starts[runs].tolist(), ends[runs].tolist(), strict=True)), MOST_LANES - 1
-                )
-            for lane in np.unique(lanes):
-                own = runs[lanes == lane]
-                # In the last lane, what a run would cover of an earlier one is left out.
-                last_ends = np.maximum.accumulate(ends[own])
-                shown = np.maximum(starts[own], np.append(0, last_ends[:-1]))
-                operations = pack(numbers[ran[own]], "int32")
-                yield {"chip": rank, "unit": unit, "operations": operations, **_times(shown, last_ends)}
+    for whole in unit_lanes(result.activity, ranks):
+        for chip, unit, records, times in whole.split(MOST_LANES) if len(whole.records) else ():
+            # In the last lane, what a run would cover of an earlier one is left out.
+            ends = np.maximum.accumulate(times[:, 1])
+            starts = np.maximum(times[:, 0], np.append(0, ends[:-1]))
+            operations = pack(numbers[records], "int32")
+            yield {"chip": chip, "unit": unit, "operations": operations, **_times(starts, ends)}
 
 
 def _times(starts: Ints, ends: Ints) -> dict[str, Any]:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 from podsim.inputs.errors import InputError
 from podsim.network import Topology
-from podsim.players.explorer.faults import fault_data
 from podsim.players.explorer.link_map import change_data, chip_data, geometry, link_data, shades
 from podsim.players.explorer.packing import pack_rows
-from podsim.players.explorer.timeline import MOST_CHIPS, timeline_data
+from podsim.players.explorer.timeline import MOST_CHIPS, fault_data, timeline_data
 from podsim.players.explorer.traffic import traffic_data
 from podsim.players.explorer.usage import usage_data
 from podsim.players.page import Page

@@ -1,8 +1,7 @@
 """A few plain sentences on what limits a run."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeVar
+from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,14 +11,12 @@ from podsim.network import Topology
 from podsim.results.activity import computes
 from podsim.results.explain import limits
 from podsim.results.explain.link_remarks import LinkRemarks
-from podsim.results.explain.path import Cause, CriticalPath
+from podsim.results.explain.path import CriticalPath
 from podsim.results.explain.senders import Senders
 from podsim.results.phrases import NOTABLE, listed, percent, quoted
 
-K = TypeVar("K", bound=Hashable)
-
 IDLE = 0.15  # The least share of their time for which limiting links are said to be idle.
-MOST_FAULTS = 5
+MOST_FAULTS = 5  # With more, the sentence counts them and names only two.
 _WORDS = {
     limits.ARRAYS: "the systolic arrays",
     limits.VECTOR: "the vector unit",
@@ -41,7 +38,6 @@ _WORDS = {
 class Explanation:
     def __init__(self, path: CriticalPath, senders: Senders) -> None:
         self.path, self.senders, self.use = path, senders, senders.use
-        self.seconds = dict(zip(path.causes, path.seconds.tolist(), strict=True))
 
     def sentences(self, most_compute: float) -> list[str]:
         """`most_compute` is the longest that any one chip computes."""
@@ -56,16 +52,9 @@ class Explanation:
             *_faults(self.use.topology),
         ]
 
-    def shares(self) -> list[dict[str, Any]]:
-        """The critical path by operation and limit, longest first."""
-        return [
-            {"name": name, "limit": limit, "time_s": seconds, "share": seconds / self.use.time}
-            for (name, limit), seconds in self._by(lambda cause: (self.path.title(cause), cause.limit))
-        ]
-
     def _limits(self) -> Iterator[str]:
-        (limit, seconds), *others = self._by(lambda cause: cause.limit)
-        (name, own), *rest = self._by(self.path.title, limit)
+        (limit, seconds), *others = self.path.by(lambda cause: cause.limit)
+        (name, own), *rest = self.path.by(self.path.title, limit)
         where = f"longest in {quoted(name)} ({show_time(own)})" if rest else f"in {quoted(name)}"
         how_long = f"{self._part(seconds) if others else 'all'} of its {show_time(self.use.time)}"
         yield f"This run is limited by {limit_words(limit)} for {how_long}, {where}."
@@ -76,11 +65,11 @@ class Explanation:
             yield f"It also waits on {listed(notable[:3])}."
 
     def _turns(self, most_compute: float) -> list[str]:
-        """As in a pipeline, whose stages wait for each other."""
+        """A sentence if the path holds more work than any one chip does, as in a pipeline."""
         records = self.use.history.records
         work = sum(
             time
-            for cause, time in self.seconds.items()
+            for cause, time in self.path.seconds.items()
             if cause.record is not None and computes(records[cause.record])
         )
         if not self._is_notable(work - most_compute):
@@ -90,7 +79,7 @@ class Explanation:
 
     def _lost_link_time(self) -> Iterator[str]:
         """What the links that limit the run do, when they are not carrying its critical transfers."""
-        parts = [(cause.bottleneck, time) for cause, time in self.seconds.items() if cause.bottleneck]
+        parts = [(cause.bottleneck, time) for cause, time in self.path.seconds.items() if cause.bottleneck]
         lent = sum(link.lent * time for link, time in parts)
         idle = sum(link.idle * time for link, time in parts)
         if self._is_notable(lent):
@@ -116,7 +105,7 @@ class Explanation:
         return [f"Slow chips add {show_time(total)} to the work on its critical path."]
 
     def _late_chips(self) -> list[str]:
-        path, names = self.path, self._by(self.path.title, limits.LATE)
+        path, names = self.path, self.path.by(self.path.title, limits.LATE)
         if not self._is_notable(total := sum(time for _, time in names)):
             return []
         late = np.array([cause.limit == limits.LATE for cause in path.causes])[path.cause]
@@ -127,17 +116,9 @@ class Explanation:
         return [f"Other chips wait {show_time(total)} for {who}, which {why}."]
 
     def _limiting_link(self) -> int | None:
-        """The one that holds the run up longest, if links do so for a notable time."""
-        links = self._by(lambda cause: cause.link, limits.LINK)
+        """The link that holds the run up longest, if links do so for a notable time."""
+        links = self.path.by(lambda cause: cause.link, limits.LINK)
         return links[0][0] if self._is_notable(sum(seconds for _, seconds in links)) else None
-
-    def _by(self, key: Callable[[Cause], K], limit: str | None = None) -> list[tuple[K, float]]:
-        """The seconds for each value of `key`, most first, among all causes or those with one limit."""
-        totals: dict[K, float] = defaultdict(float)
-        for cause, seconds in self.seconds.items():
-            if limit in (None, cause.limit):
-                totals[key(cause)] += seconds
-        return sorted(totals.items(), key=lambda item: -item[1])
 
     def _is_notable(self, seconds: float) -> bool:
         return seconds > NOTABLE * self.use.time
@@ -156,11 +137,8 @@ def _faults(topology: Topology) -> Iterator[str]:
     faults = [f"chip {rank} runs at {percent(speed)} speed" for rank, speed in chips] + faults
     if len(faults) > MOST_FAULTS:
         dead = sum(not speed for speed in topology.cable_speeds.values())
-        counts = {
-            "dead cable": dead,
-            "slow cable": len(topology.cable_speeds) - dead,
-            "slow chip": len(chips),
-        }
+        slow = len(topology.cable_speeds) - dead
+        counts = {"dead cable": dead, "slow cable": slow, "slow chip": len(chips)}
         kinds = [counted(count, kind) for kind, count in counts.items() if count]
         yield f"Faults: {listed(kinds)}. Among them, {listed(faults[:2])}."
     elif faults:

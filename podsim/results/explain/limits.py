@@ -9,8 +9,8 @@ from podsim.clock import TICKS
 from podsim.cost.bounds import launch
 from podsim.network.faults.states import FaultTimes, Stretch, lost
 from podsim.results.explain.peers import Peers
+from podsim.results.explain.rows import RowRun
 from podsim.results.explain.senders import Senders
-from podsim.results.rows import RowRun
 from podsim.simulation.history import LINKS, Hold, Record
 
 ARRAYS, VECTOR, COMPUTE, HBM = "arrays", "vector unit", "compute", "HBM"

@@ -5,19 +5,21 @@ at which it started: on its own chip or, past a barrier or on a shared host, on 
 """
 
 from array import array
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from podsim.arrays import NONE, Floats, Ints
+from podsim.arrays import NONE, Ints
 from podsim.clock import TICKS
 from podsim.results.explain.limits import FAULT, LATE, WAIT, Bottleneck, Limits
+from podsim.results.explain.rows import RowIndex, RowRun
 from podsim.results.explain.senders import Senders
-from podsim.results.rows import RowRun, Rows
 from podsim.simulation.history import LINKS, JobRun, Record
 
+K = TypeVar("K", bound=Hashable)
 COLUMNS = ("name", "chip", "start_s", "end_s", "limit", "link")
 _NO_SPAN = -1
 _SPAN, _SHIFT, _CAUSE, _CHIP, _START, _END = range(_WIDTH := 6)
@@ -45,17 +47,35 @@ class CriticalPath:
         self.causes = list(tracer.causes)
         self.cause, self.chips, self.starts, self.ends = parts[:, _CAUSE:].T
 
-    @property
-    def seconds(self) -> Floats:
+    @cached_property
+    def seconds(self) -> dict[Cause, float]:
         """The time that each cause takes in all."""
-        return np.bincount(self.cause, self.ends - self.starts, len(self.causes)) / TICKS
+        totals = np.bincount(self.cause, self.ends - self.starts, len(self.causes)) / TICKS
+        return dict(zip(self.causes, totals.tolist(), strict=True))
+
+    def by(self, key: Callable[[Cause], K], limit: str | None = None) -> list[tuple[K, float]]:
+        """The seconds for each value of `key`, most first, among all causes or those with one limit."""
+        totals: dict[K, float] = defaultdict(float)
+        for cause, seconds in self.seconds.items():
+            if limit in (None, cause.limit):
+                totals[key(cause)] += seconds
+        return sorted(totals.items(), key=lambda item: -item[1])
+
+    def shares(self) -> list[dict[str, Any]]:
+        """A row for each operation and limit, longest first."""
+        return [
+            {"name": name, "limit": limit, "time_s": seconds, "share": seconds / self.use.time}
+            for (name, limit), seconds in self.by(lambda cause: (self.title(cause), cause.limit))
+        ]
+
+    def name(self, cause: Cause) -> str:
+        return WAIT if cause.record is None else self.use.history.records[cause.record].name
 
     def title(self, cause: Cause) -> str:
         return WAIT if cause.record is None else self.use.titles[cause.record]
 
     def columns(self) -> dict[str, list[Any]]:
-        records = self.use.history.records
-        names = [WAIT if each.record is None else records[each.record].name for each in self.causes]
+        names = list(map(self.name, self.causes))
         links = [None if each.link is None else self.use.label(each.link) for each in self.causes]
         name, limit, link = (
             np.array(words, object)[self.cause]
@@ -71,7 +91,7 @@ class CriticalPath:
 class _Tracer:
     def __init__(self, senders: Senders, job: JobRun | None) -> None:
         self.history = senders.history
-        self.rows_at = cache(partial(Rows, self.history))
+        self.rows_at = cache(partial(RowIndex, self.history))
         self.limits = Limits(senders)
         self.causes: dict[Cause, int] = {}
         self.parts = array("q")
@@ -160,7 +180,7 @@ class _Tracer:
         self.seen[state] = len(self.parts), run.shift
         return run
 
-    def _copy(self, cycle: Ints, period: int, rows: Rows) -> int:
+    def _copy(self, cycle: Ints, period: int, rows: RowIndex) -> int:
         """Add as many earlier copies of `cycle` as the run has, but for one that is left to be traced."""
         copies, tried = 0, 1
         while True:
@@ -175,7 +195,7 @@ class _Tracer:
         self.parts.frombytes((cycle - np.arange(1, copies)[:, None, None] * step).tobytes())
         return max(0, copies - 1)
 
-    def rows_of(self, chip: int) -> Rows:
+    def rows_of(self, chip: int) -> RowIndex:
         return self.rows_at(0 if self.history.chip_cohorts is None else int(self.history.chip_cohorts[chip]))
 
     def _record(self, run: RowRun) -> Record:

@@ -5,8 +5,8 @@ import numpy as np
 from podsim.arrays import Floats, Ints
 from podsim.clock import TICKS
 from podsim.network.traffic.message_set import MessageSet, joined
+from podsim.results.explain.rows import RowRun
 from podsim.results.explain.senders import Senders
-from podsim.results.rows import RowRun
 from podsim.simulation.history import Record, Span
 
 _EVERY_CHIP_NEEDS_ALL = ("all_reduce", "all_gather", "reduce_scatter")

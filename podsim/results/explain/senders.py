@@ -13,7 +13,7 @@ from podsim.network.traffic.message_set import MessageSet, joined
 from podsim.results.links import LinkUse
 from podsim.results.routed import messages_over
 
-MOST_ROUTED = 200_000_000
+MOST_ROUTED = 200_000_000  # A hundred times `QUICK`. More would take minutes.
 QUICK = 2_000_000  # Routing this many takes under a second.
 FEW = 100_000  # Routing this many messages is quicker than looking for a symmetry.
 

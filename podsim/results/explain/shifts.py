@@ -24,7 +24,7 @@ def crossing_by_symmetry(topology: Topology, sent: MessageSet, link: int) -> Ite
         return None
     exchange = Exchange(name="", kind="", size=members.shape[1], groups=Groups(members))
     symmetry = Symmetry.find(topology, ExchangePattern(topology, exchange).is_kept_by, topology.slices > 1)
-    if len(symmetry.chips) * members.shape[1] * 100 > sent.count:
+    if len(symmetry.chips) * members.shape[1] * 100 > sent.count:  # It would save too little.
         return None
     found = [
         _shifted_pairs(sent, symmetry, chip, link) for chip in symmetry.representatives_in(members.ravel())
@@ -38,7 +38,7 @@ def crossing_by_symmetry(topology: Topology, sent: MessageSet, link: int) -> Ite
 
 
 def _shifted_pairs(sent: MessageSet, symmetry: Symmetry, chip: int, link: int) -> Ints:
-    """Each as its source times the number of chips, plus its target."""
+    """The pairs that `chip`'s routes stand for, each as `source * chips + target`."""
     topology, wiring = symmetry.topology, symmetry.topology.wiring
     others = np.setdiff1d(sent.members[sent.locate(chip)[0]], [chip])
     routes, owner, _ = RoutedMessages.of(topology, Messages(np.full_like(others, chip), others, others))

@@ -71,7 +71,7 @@ def _seconds_by_kind(path: CriticalPath) -> dict[str, float]:
         return "served" if section in has_server else _STEPS.get(records[section].kind)
 
     seconds: dict[str, float] = defaultdict(float)
-    for cause, time in zip(path.causes, path.seconds.tolist(), strict=True):
+    for cause, time in path.seconds.items():
         if cause.record is not None:
             record = records[cause.record]
             if kind := _kind(record, step_of(record.section), path):

@@ -19,9 +19,9 @@ class Timing(NamedTuple):
 
     whole: int
     on_a_chip: int
-    """That leaves out waiting for other chips to start."""
+    """The same, less the wait for other chips to start."""
     on_path: Counter[str]
-    """By limit."""
+    """The ticks on the critical path, by what limited them."""
     is_section: bool = False
 
 
@@ -61,12 +61,12 @@ _NOTHING = Timing(0, 0, Counter())
 
 
 def main_limit(timing: Timing | None) -> str:
-    """Nothing if it is off the critical path."""
+    """What limits the operations longest on the critical path, or "" if they are off it."""
     return timing.on_path.most_common(1)[0][0] if timing and timing.on_path else ""
 
 
 def operation_changes(a: Outcome, b: Outcome) -> list[OperationChange]:
-    """The largest change first."""
+    """One for each name of operation, with the largest change first."""
     before, after = _timings(a), _timings(b)
     names = list(before | after)
     pairs = [(before.get(name, _NOTHING), after.get(name, _NOTHING)) for name in names]
@@ -107,12 +107,10 @@ def _in_proportion(amount: float, weights: Floats) -> Floats:
 
 
 def _timings(result: Outcome) -> dict[str, Timing]:
-    path, records = result.path, result.history.records
+    path = result.path
     on_path: dict[str, Counter[str]] = defaultdict(Counter)
-    for cause, seconds in zip(path.causes, path.seconds.tolist(), strict=True):
-        on_path[WAIT if cause.record is None else records[cause.record].name][cause.limit] += round(
-            seconds * TICKS
-        )
+    for cause, seconds in path.seconds.items():
+        on_path[path.name(cause)][cause.limit] += round(seconds * TICKS)
     rows = defaultdict(list)
     for row in operation_totals(result.history):
         rows[row["name"]].append(row)

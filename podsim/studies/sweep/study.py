@@ -151,10 +151,10 @@ def _save(result: Sweep, folder: Path, y: str | None) -> None:
     with output(folder, bool(y)).drafting() as drafts:
         as_text(result.table).to_csv(drafts / TABLE, index=False)
         if y:
-            from podsim.plots import showing, style
+            from podsim.plots import rendering
 
-            with showing.offscreen():
-                style.write(result.plot(y), drafts / PLOT)
+            with rendering.offscreen():
+                rendering.write(result.plot(y), drafts / PLOT)
 
 
 def _rows(settings: list[dict[str, Any]], found: list[Figures]) -> list[dict[str, Any]]:

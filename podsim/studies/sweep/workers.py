@@ -13,7 +13,7 @@ from podsim.api import run
 from podsim.inputs.errors import InputError
 from podsim.inputs.registry import using
 from podsim.result import Result
-from podsim.results.explain.stragglers import straggler_figures
+from podsim.results.explain.baselines import straggler_figures
 from podsim.results.operations import operation_totals
 from podsim.scenario.scenario import Scenario
 from podsim.studies.sweep.code import Point

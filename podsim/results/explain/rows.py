@@ -9,7 +9,7 @@ import numpy as np
 from podsim.arrays import Bools, Ints
 from podsim.simulation.history import SECTION, History
 
-_MIXER = 0x1E3779B97F4A7C15  # Any large odd number.
+_MIXER = 0x1E3779B97F4A7C15  # Hashes a span and a shift into one key. Any large odd number would do.
 
 
 class RowRun(NamedTuple):
@@ -22,8 +22,8 @@ class RowRun(NamedTuple):
     end: int
 
 
-class Rows:
-    """As the chips of one cohort ran them. Sections are left out, as they only hold other rows."""
+class RowIndex:
+    """The rows that one cohort's chips ran, by end. Sections are left out, as they only hold other rows."""
 
     def __init__(self, history: History, cohort: int) -> None:
         self.history, self.cohort = history, cohort
@@ -89,7 +89,7 @@ class Rows:
                     yield run
 
     def exist(self, spans: Ints, shifts: Ints) -> Bools:
-        """Whether the run has each of some rows."""
+        """For each span and shift, whether the run has that row."""
         keys = shifts * _MIXER + spans
         return np.asarray(self._keys[self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)] == keys)
 

@@ -1,4 +1,4 @@
-"""What each job lost by sharing the pod, and to whom."""
+"""A run against its baselines: what jitter cost it, and what each job lost by sharing the pod."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +19,25 @@ NOTABLE_SLOWDOWN = 1.001  # Less does not show in a sentence's figures.
 MOST_JOBS, MOST_LINKS = 5, 3  # Those that the sentences name.
 
 
+def straggler_figures(history: History) -> dict[str, float]:
+    """Empty if the run has no jitter. Lucky draws can make the cost negative."""
+    if (steady := history.time_without_jitter) is None:
+        return {}
+    return {"time_without_jitter_s": steady / TICKS, "straggler_cost_s": (history.time - steady) / TICKS}
+
+
+def straggler_sentences(history: History) -> list[str]:
+    if not (steady := history.time_without_jitter):
+        return []
+    cost, without = history.time - steady, show_time(steady / TICKS)
+    amount = f"{show_time(abs(cost) / TICKS)} ({percent(abs(cost) / steady)})"
+    if cost > 0:
+        return [f"Stragglers cost {amount}: with no jitter, the run takes {without}."]
+    if cost < 0:
+        return [f"Stragglers cost nothing here: this seed saves {amount} of the {without} with no jitter."]
+    return ["Stragglers cost nothing: the run takes just as long with no jitter."]
+
+
 def job_rows(history: History, chips: int) -> list[dict[str, Any]]:
     rows = []
     for job in history.jobs:
@@ -29,7 +48,7 @@ def job_rows(history: History, chips: int) -> list[dict[str, Any]]:
 
 
 def job_sentences(senders: Senders) -> list[str]:
-    """One for each of the jobs that are slowed most."""
+    """A sentence for each of the jobs that are slowed most."""
     jobs = senders.history.jobs
     if len(jobs) < 2:
         return []
@@ -47,11 +66,8 @@ class _Slowdown:
     def sentence(self) -> str:
         job = self.job
         times = f"{show_time((job.end - job.start) / TICKS)} against {show_time(job.alone / TICKS)} alone"
-        how_much = (
-            f"{job.slowdown:.3g} times as long"
-            if job.slowdown >= 1.1
-            else f"{percent(job.slowdown - 1)} longer"
-        )
+        is_large = job.slowdown >= 1.1
+        how_much = f"{job.slowdown:.3g} times as long" if is_large else f"{percent(job.slowdown - 1)} longer"
         return f"The job {quoted(_name(self.history, job))} takes {how_much} ({times}), {self._cause()}."
 
     def _cause(self) -> str:
@@ -103,7 +119,7 @@ class _Slowdown:
     def _lent(self) -> Floats:
         """The seconds for which each link held up the job's own critical path with others' bytes."""
         path, lent = CriticalPath(self.senders, self.job), np.zeros(len(self.use.wiring))
-        for cause, seconds in zip(path.causes, path.seconds.tolist(), strict=True):
+        for cause, seconds in path.seconds.items():
             if cause.bottleneck:
                 lent[cause.bottleneck.link] += cause.bottleneck.lent * seconds
         return lent
