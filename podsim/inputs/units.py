@@ -106,11 +106,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def show_time(seconds: float) -> str:
-    """A time for people to read.
+    """A time for people to read. Up to ten minutes it is in seconds, unless the minutes are whole.
 
-    >>> show_time(0.0000335)
-    '33.5 us'
+    >>> show_time(0.0000335), show_time(60.4), show_time(300), show_time(630)
+    ('33.5 us', '60.4 s', '5 min', '10.5 min')
     """
+    if 60 < seconds < 600 and round(seconds, 1) % 60:
+        return f"{seconds:.4g} s"
     text = _show(seconds, TIME_UNITS) if seconds else "0 s"
     return "1 day" if text == "1 days" else text
 

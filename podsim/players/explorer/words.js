@@ -10,7 +10,8 @@ function inUnits(value, units) {
 }
 
 const TIME_UNITS = [["ns", 1e3], ["µs", 1e6], ["ms", 1e9], ["s", 1e12], ["min", 6e13], ["h", 3.6e15]];
-const showTime = (ticks) => (ticks ? inUnits(ticks, TIME_UNITS) : "0 s");
+const fitsSeconds = (ticks) => ticks < 6e14 && Math.round(ticks / 1e11) % 600 > 0; // Under ten minutes, and not whole ones.
+const showTime = (ticks) => (ticks ? inUnits(ticks, fitsSeconds(ticks) ? TIME_UNITS.slice(0, 4) : TIME_UNITS) : "0 s");
 const showSize = (bytes) => inUnits(bytes, ["B", "kB", "MB", "GB", "TB", "PB"].map((name, at) => [name, 1000 ** at]));
 
 // A time in enough figures to tell it from one that is `step` later.
