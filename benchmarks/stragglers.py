@@ -8,7 +8,7 @@ import sys
 from measure import print_header, print_row
 
 import podsim
-from podsim.studies.calibration.rows import training_rows
+from podsim.studies.calibration.published import training_rows
 
 SIGMAS = 0, 0.05, 0.2
 

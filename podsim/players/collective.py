@@ -1,5 +1,6 @@
 """The collective's player: the schedule that a run would use, replayed on real numbers."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +16,11 @@ from podsim.collectives.proof import owners, replay_stage
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_size
-from podsim.network import Topology
+from podsim.network import Topology, Torus
 from podsim.network.placement.placing import Placement
 from podsim.network.topologies.torus import as_torus
 from podsim.players.page import Player, show_number
-from podsim.players.scene import pod_scene
+from podsim.plots.layout import MapLayout
 from podsim.scenario.topology import TopologySpec
 from podsim.steps.context import Context
 from podsim.steps.transfers import CollectiveStep
@@ -28,6 +29,8 @@ MAX_CHIPS = 512
 MAX_MOVES = 600_000
 _MOST_CELLS = 16
 _MOST_NUMBERS = 256
+_UNIT = 100  # The distance between chips on the page. Whole numbers keep the page small.
+_SIDE = 0.52  # Of a chip's square, as a share of that distance. It leaves room for the arrows.
 _DOING = {
     "reduce": "partial sums move one chip on, and are added there",
     "copy": "finished pieces move one chip on, and are kept there",
@@ -83,7 +86,7 @@ def play_collective(
         key=f"Each square is a chip's buffer. A piece {shading}, and is dark blue when finished. "
         "Orange links are in use; those on a pale band wrap round.",
         script="collective.js",
-        scene=pod_scene(as_torus(pod, "the player"), cells)
+        scene=_scene(as_torus(pod, "the player"), cells)
         | {"pieces": np.diff(_cuts(len(edges) - 1, cells)).tolist()},
         frames=[_frame(moment, group, cells, whole) for moment in _moments(schedule, edges, group, held)],
         height=560 if pod.chips <= 4 else 800,
@@ -157,3 +160,45 @@ def _frame(moment: _Moment, group: Group, cells: int, whole: int) -> dict[str, A
     elif counts.size <= _MOST_NUMBERS:
         frame["values"] = [show_number(value) for value in np.where(counts, numbers, np.nan).ravel().tolist()]
     return frame
+
+
+def _scene(topology: Torus, cells: int) -> dict[str, Any]:
+    """Places in hundredths of the distance between chips, with y downwards. A chip is a grid of `cells`."""
+    layout = MapLayout(topology)
+
+    side = _SIDE * (0.8 if layout.layers > 1 else 1)
+    arrows = _scaled(layout.on_page(layout.arrows(0.055, side * (0.6 if layout.round else 0.5), 2)))
+    working = topology.wiring.bandwidth[layout.links] > 0
+    labels = layout.page_labels()
+    labels += [
+        (x, y, min(0.24, layout.host_pitch / 4), f"host {index}") for index, (x, y) in enumerate(layout.hosts)
+    ]
+    if topology.chips <= 64:
+        labels += [(x, y, 0.2, str(rank)) for rank, (x, y) in zip(*layout.copies(), strict=True)]
+        beside = np.array([-0.5, 0.5]) * side + (-0.12, 0.11)
+        if layout.round:
+            beside = layout.outwards * (0.7 * side + 0.14)
+        labels += [(x, y, 0.2, str(rank)) for rank, (x, y) in enumerate(layout.centres + beside)]
+    wraps = [layout.on_page(ends[layout.bare_wraps()]) for ends in (layout.tails, layout.heads)]
+    columns = math.ceil(math.sqrt(cells))
+    return {
+        "size": (layout.size * _UNIT).round().tolist(),
+        "side": side * _UNIT,
+        "cells": cells,
+        "columns": columns,
+        "rows": math.ceil(cells / columns),
+        "chips": _scaled(layout.on_page(layout.centres)).tolist(),
+        "arrows": [
+            (int(link), arrow.ravel().tolist())
+            for link, arrow in zip(layout.links[working], arrows[working], strict=True)
+        ],
+        "wraps": _scaled(np.hstack(wraps)).tolist(),
+        "bands": _scaled(layout.page_boxes([*layout.margins(), *layout.bars()])).tolist(),
+        "labels": [
+            [*_scaled([*layout.on_page((x, y)), size]).tolist(), words] for x, y, size, words in labels
+        ],
+    }
+
+
+def _scaled(lengths: ArrayLike) -> Ints:
+    return np.rint(np.multiply(lengths, _UNIT)).astype(int)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from podsim.studies.calibration.embedding_rows import TABLE_ROWS, embedding_rows
+from podsim.studies.calibration.published import TABLE_ROWS, embedding_rows
 
 
 def test_the_bounds_count_an_evaluation_step_as_nothing_and_as_a_whole_step():

@@ -6,7 +6,7 @@ import pytest
 import podsim
 from podsim.results.explain.trust import errors
 from podsim.studies.calibration.fit import ANY_CHIP, PRIORS, Calibration
-from podsim.studies.calibration.rows import operation_rows, serving_rows, training_rows
+from podsim.studies.calibration.published import operation_rows, serving_rows, training_rows
 
 
 @pytest.fixture(scope="module")

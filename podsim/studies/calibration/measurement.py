@@ -1,10 +1,8 @@
 """A time measured on real TPUs, with the scenario that should give it."""
 
-import csv
 import re
 from collections.abc import Callable, Mapping
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from podsim.api import run
@@ -80,8 +78,3 @@ def nested(values: Mapping[str, float]) -> dict[str, Any]:
         part, _, key = name.rpartition(".")
         (fields.setdefault(part, {}) if part else fields)[key] = value
     return fields
-
-
-def read_measurements(name: str) -> list[dict[str, str]]:
-    with (Path(__file__).parent / "measurements" / name).open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))

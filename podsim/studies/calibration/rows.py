@@ -3,7 +3,6 @@
 The published measurements and a user's own have the same columns. Any but `COLUMNS` is a key of the step.
 """
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -17,7 +16,7 @@ from podsim.inputs.schema import choose
 from podsim.inputs.units import SIZE, TIME, show_size
 from podsim.network import SLICE, Topology
 from podsim.results.explain.trust import transfer_kind
-from podsim.studies.calibration.measurement import LONE_CALL, TRUST, Measurement, read_measurements
+from podsim.studies.calibration.measurement import LONE_CALL, TRUST, Measurement
 from podsim.workloads.transformer.models.building import build
 from podsim.workloads.transformer.models.config import ModelConfig
 
@@ -34,13 +33,9 @@ _ABOUT_THE_RUN = (
 )
 COLUMNS = (*_ABOUT_THE_RUN, "id", "family", "source", "grade", "fitted", "note")
 DISPATCH = 120e-6  # What a call timed from the host takes beyond its time on the device.
-STEP_DOUBT = 2  # How many times further from a simple model a whole step may be than one operation.
-GROUPED_DOUBT = 5  # The same for one with grouped multiplies, which moves by 15% with its kernel library.
-
 KERNEL = ("mxu.efficiency", "hbm.efficiency", "launch", "ramp")
 MESSAGE = ("ici.efficiency", "ici.launch")
 WITHIN_CHIP = ("device_step",)
-SERVER = ("serving.cache", "serving.server")
 EXCHANGE = (*MESSAGE, "ici.barrier")
 COLLECTIVE = (*EXCHANGE, "ici.step", "ici.adding_passes")
 BETWEEN_SLICES = ("dcn.efficiency", "dcn.two_way_efficiency", "dcn.ramp", "dcn.reduction", "dcn.congestion")
@@ -55,35 +50,6 @@ OPERATIONS = {
 }
 """Each with the chip's parameters that its time depends on."""
 STEPS = ("transformer", "prefill", "decode", "request")
-
-
-def operation_rows() -> list[Measurement]:
-    return list(map(measurement, read_measurements("operations.csv")))
-
-
-def training_rows() -> list[Measurement]:
-    return _weighted(list(map(measurement, read_measurements("training_steps.csv"))))
-
-
-def serving_rows() -> list[Measurement]:
-    """The first table's steps ran in a plain loop over a contiguous cache, so they say nothing of servers."""
-    plain, served = (
-        map(measurement, read_measurements(f"{name}_steps.csv")) for name in ("serving", "served")
-    )
-    rows = [
-        row._replace(parameters=tuple(name for name in row.parameters if name not in SERVER)) for row in plain
-    ]
-    return _weighted([*rows, *(row._replace(work="served") for row in served)])
-
-
-def _weighted(rows: list[Measurement]) -> list[Measurement]:
-    """An origin's steps on one chip share their kernels, and so their error. They weigh as one row."""
-    alike = Counter((row.origin, row.chip.name) for row in rows)
-    doubts = [GROUPED_DOUBT if "training.experts" in row.parameters else STEP_DOUBT for row in rows]
-    return [
-        row._replace(doubt=doubt * math.sqrt(alike[row.origin, row.chip.name]))
-        for row, doubt in zip(rows, doubts, strict=True)
-    ]
 
 
 def measurement(row: Mapping[str, str], chip: Any = None) -> Measurement:

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from podsim.inputs.schema import choose
 from podsim.plots.options import plot_method
-from podsim.results.tables import data_frame
-from podsim.studies.calibration.embedding_rows import embedding_rows
+from podsim.results.tables import Row, data_frame
 from podsim.studies.calibration.fit import Calibration
 from podsim.studies.calibration.measurement import Measurement
-from podsim.studies.calibration.rows import operation_rows, serving_rows, training_rows
+from podsim.studies.calibration.published import embedding_rows, operation_rows, serving_rows, training_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,19 +36,19 @@ class Validation:
     model, that model's family.
     """
 
-    rows: list[dict[str, Any]]
-    parameters: list[dict[str, Any]]
+    rows: list[Row]
+    parameters: list[Row]
     """Each calibrated parameter as shipped, and as all its rows fit it."""
 
     @property
     def table(self) -> pd.DataFrame:
         return data_frame(self.rows)
 
-    def summary(self) -> list[dict[str, Any]]:
+    def summary(self) -> list[Row]:
         """For each set of rows, the median and the worst size of its errors."""
         return [{"set": name, **_sizes(rows)} for name, rows in _grouped(self.rows, "set").items()]
 
-    def by_origin(self) -> list[dict[str, Any]]:
+    def by_origin(self) -> list[Row]:
         """The same for each origin in each set."""
         return [
             {"set": name, "origin": origin, **_sizes(own)}
@@ -57,15 +56,11 @@ class Validation:
             for origin, own in _grouped(rows, "origin").items()
         ]
 
-    def by_work(self) -> list[dict[str, Any]]:
+    def by_work(self) -> list[Row]:
         """The same for each kind of work, with how many origins and which chips it was measured on."""
         return [
-            {
-                "work": work,
-                "origins": len({row["origin"] for row in rows}),
-                "chips": sorted({row["chip"] for row in rows}),
-                **_sizes(rows),
-            }
+            {"work": work, "origins": len(_grouped(rows, "origin")), "chips": sorted(_grouped(rows, "chip"))}
+            | _sizes(rows)
             for work, rows in _grouped(self.rows, "work").items()
         ]
 
@@ -85,8 +80,8 @@ def validate(
     With `leave_out`, also fit the chips without each origin in turn, and simulate that origin's rows again.
     """
     names = [choose(only, SETS, "set of measurements")] if only else list(SETS)
-    found: list[dict[str, Any]] = []
-    parameters: list[dict[str, Any]] = []
+    found: list[Row] = []
+    parameters: list[Row] = []
     for done, name in enumerate(names, start=1):
         rows = SETS[name]()
         predicted = [row.predict({}) for row in rows]
@@ -118,14 +113,14 @@ def outcome(name: str, row: Measurement, predicted: float, left_out: float | Non
     } | ({} if left_out is None else {"left_out_s": left_out, "left_out_error": row.error(left_out)})
 
 
-def _grouped(rows: list[dict[str, Any]], key: str) -> dict[str, list[dict[str, Any]]]:
+def _grouped(rows: list[Row], key: str) -> dict[str, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
         groups[row[key]].append(row)
     return groups
 
 
-def _sizes(rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _sizes(rows: list[Row]) -> dict[str, Any]:
     sizes: dict[str, Any] = {"rows": len(rows)}
     for key in (key for key in ("before_error", "error", "left_out_error") if key in rows[0]):
         sizes[f"median_{key}"] = median(abs(row[key]) for row in rows)

@@ -1,7 +1,6 @@
 """The time that podsim gives each operation of a profile, alone on a slice."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.chip import Cost
 from podsim.chip.cost import roofline
-from podsim.chip.kernels import array_seconds
 from podsim.clock import TICKS
 from podsim.fabric import LINK_MODELS
 from podsim.inputs.errors import InputError
@@ -27,7 +25,6 @@ from podsim.workloads.hlo.analyse.values import COLLECTIVES
 from podsim.workloads.hlo.cost import library
 from podsim.workloads.hlo.cost.attention import AttentionCall
 from podsim.workloads.hlo.cost.fused import FusedCosts
-from podsim.workloads.hlo.cost.products import multiplied_in
 from podsim.workloads.hlo.lower.exchanges import Exchanges
 from podsim.workloads.hlo.parse.groups import spelling
 from podsim.workloads.hlo.parse.shapes import HBM
@@ -153,17 +150,12 @@ class Predictor:
         if op.label.bytes:  # It may read only a slice of an operand.
             on_chip = sum(each.stored for each in arrays if each.space != HBM)
             moved = min(moved, max(0.0, op.label.bytes * self.cores - on_chip))
-        demand = Cost(vector_ops=flops, hbm_bytes=moved)
-        if op.kind != "fusion":
-            factors = sorted((each for each in op.inputs if each.elements), key=lambda each: each.elements)[
-                -2:
-            ]
-            if not (flops and factors and op.instruction):
-                return None
-            dtype = multiplied_in(factors, op.instruction)[0]
-            busy = array_seconds(self.device, flops, dtype if self.device.mxu.speed(dtype) else "bf16")
-            demand = replace(demand, vector_ops=0, flops=flops, mxu_seconds=busy)
-        return roofline(self.device, demand)
+        if op.kind == "fusion":
+            return roofline(self.device, Cost(vector_ops=flops, hbm_bytes=moved))
+        if not (flops and op.instruction and any(each.elements for each in op.inputs)):
+            return None
+        dtype = library.likely_format(op.inputs, op.instruction)
+        return library.Totals(flops, moved, dtype=dtype).cost(self.device)
 
 
 def _chips_by_place(context: Context) -> Ints:

@@ -4,18 +4,26 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple, cast, get_args
 
 import numpy as np
 
 from podsim.arrays import Floats, Ints
-from podsim.clock import check_span
+from podsim.chip import Cost
+from podsim.chip.cost import roofline
+from podsim.clock import TICKS, check_span
+from podsim.inputs.errors import InputError
 from podsim.program import Graph, Node, Parallel, Program, Section, Unit, Work
 from podsim.steps.context import Context
+from podsim.steps.host import host_seconds
 from podsim.workloads.chakra.lower.transfers import transfers
-from podsim.workloads.chakra.lower.works import demand, kind_of
 from podsim.workloads.chakra.read.matching import Meeting
-from podsim.workloads.chakra.read.traces import Trace
+from podsim.workloads.chakra.read.traces import Trace, TraceNode, is_transfer
+from podsim.workloads.chakra.schema import EXACT_TIME, UNIT, NodeType
 
+_MEMORY = (NodeType.LOAD, NodeType.STORE)
+_FREE = (NodeType.INVALID, NodeType.METADATA)
+_COMPUTE = int(NodeType.COMPUTE)
 MOST_ROWS = 20_000
 """With more nodes than this, work that simply follows on is merged into one operation."""
 
@@ -103,7 +111,7 @@ class _Ranks:
         seconds, sizes = np.zeros((2, len(units), len(distinct)))
         for column, trace in enumerate(distinct):
             for place, node in enumerate(trace.nodes):
-                unit, time, size = demand(trace, node, self.context)
+                unit, time, size = _node_cost(trace, node, self.context)
                 if time:
                     units[place], seconds[place, column], sizes[place, column] = unit, time, size
         check_span(seconds.max(initial=0))
@@ -111,10 +119,11 @@ class _Ranks:
 
     def _work(self, places: list[int], unit: Unit, seconds: Floats, sizes: Floats) -> Work:
         node = self.traces[0].nodes[places[0]]
-        name = node.name or kind_of(node)
+        kind = "memory" if node.type in _MEMORY else "compute"
+        name = node.name or kind
         return Work(
             name=name if len(places) == 1 else f"{name} and {len(places) - 1:,} more",
-            kind=kind_of(node),
+            kind=kind,
             chips=self.context.chips,
             unit=unit,
             seconds=self._by_chip(seconds, places),
@@ -167,3 +176,35 @@ def _is_in_turn(
                 return False
             last = latest[index] = index
     return True
+
+
+class NodeCost(NamedTuple):
+    unit: Unit
+    seconds: float
+    hbm_bytes: float = 0.0
+
+
+def _node_cost(trace: Trace, node: TraceNode, context: Context) -> NodeCost:
+    """A node's work: the time that was recorded or, if none was, the time that its sizes give."""
+    given = node.attributes
+    unit: Unit = "tensorcore" if node.type == _COMPUTE and not given.get("is_cpu_op") else "cpu"
+    if is_transfer(node):
+        return NodeCost(unit, 0.0)
+    if EXACT_TIME in given:
+        unit = cast(Unit, given[UNIT]) if given.get(UNIT) in get_args(Unit) else unit
+        return NodeCost(unit, given[EXACT_TIME] / TICKS, given.get("tensor_size", 0.0))
+    if node.microseconds or not given:
+        return NodeCost(unit, 0.0 if node.type in _FREE else node.microseconds / 1e6)
+    flops, size = given.get("num_ops", 0), given.get("tensor_size", 0)
+    try:
+        if node.type in _MEMORY and size:
+            return NodeCost(
+                "reload" if node.type == NodeType.LOAD else "offload", host_seconds(context, size)
+            )
+        if unit == "tensorcore" and (flops or size):
+            chip = context.chip
+            cost = Cost(mxu_seconds=flops / (chip.peak() * chip.mxu.efficiency), hbm_bytes=size)
+            return NodeCost(unit, roofline(chip, cost).seconds, size)
+    except InputError as error:
+        raise trace.error(node, f"has sizes but no duration, so {error.message}") from None
+    return NodeCost(unit, 0.0)

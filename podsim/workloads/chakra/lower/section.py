@@ -8,10 +8,9 @@ from podsim.inputs.errors import InputError, at
 from podsim.program import Section
 from podsim.steps.context import Context
 from podsim.workloads.chakra import files
-from podsim.workloads.chakra.lower.bundles import bundled
 from podsim.workloads.chakra.lower.lowering import lower
 from podsim.workloads.chakra.read.groups import ProcessGroups, read_groups
-from podsim.workloads.chakra.read.matching import meetings
+from podsim.workloads.chakra.read.matching import bundled, meetings
 from podsim.workloads.chakra.read.traces import Trace, is_transfer, read_traces
 from podsim.workloads.chakra.schema import NodeType
 

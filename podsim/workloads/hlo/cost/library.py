@@ -16,6 +16,7 @@ from podsim.workloads.hlo.analyse.values import VECTOR_OPS, Value
 from podsim.workloads.hlo.cost.attention import AttentionCall, attention
 from podsim.workloads.hlo.cost.products import dot_sizes, multiplied_in
 from podsim.workloads.hlo.parse.shapes import Array
+from podsim.workloads.hlo.parse.syntax import Instruction
 
 _GROUPED = re.compile(r"(?:\b|_)t?gmm(?:\b|_)|ragged.dot")
 
@@ -85,11 +86,14 @@ def describe(value: Value, filled: Mapping[int, int | Ints]) -> list[Described]:
 
 
 def totals(value: Value, flops: float, hbm_bytes: float, transcendentals: float = 0) -> Totals:
-    """The multiplies are taken to be in the format of the two largest operands."""
-    arrays = [each.array for each in value.operands if each.array.elements]
-    factors = sorted(arrays, key=attrgetter("elements"))[-2:]
-    dtype = multiplied_in(factors, value.instruction)[0] if factors else "bf16"
+    dtype = likely_format([each.array for each in value.operands], value.instruction)
     return Totals(flops, hbm_bytes, transcendentals, dtype)
+
+
+def likely_format(operands: list[Array], instruction: Instruction) -> str:
+    """A kernel is taken to multiply in the format of its two largest operands."""
+    factors = sorted((each for each in operands if each.elements), key=attrgetter("elements"))[-2:]
+    return multiplied_in(factors, instruction)[0] if factors else "bf16"
 
 
 def _communicates(call: Value) -> bool:
