@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from podsim.inputs.errors import InputError, suggest
 from podsim.inputs.schema import Model, choose
 from podsim.plots.options import plot_method
-from podsim.results.links import LinkRef, Window, stretch
+from podsim.results.links import LinkRef, Window, window_seconds
 from podsim.results.operations import operation_totals
 from podsim.results.outcome import Outcome
 from podsim.scenario.scenario import Scenario
@@ -108,7 +108,7 @@ class Result(Outcome):
         from podsim.plots.timeline import plot_timeline
 
         ranks = self.sample_chips(6) if chips is None else self._ranks(chips)
-        return plot_timeline(self, ranks, stretch(window, self.time), ax)
+        return plot_timeline(self, ranks, window_seconds(window, self.time), ax)
 
     @plot_method
     def plot_matrix(self, ax: Axes | None = None, *, op: str | None = None) -> Figure:

@@ -40,7 +40,7 @@ from podsim.simulation.history import Arrays, Copied, History, HoldTable, JobRun
 FORMAT, VERSION = "podsim result", 4
 MAX_BYTES = 8 * 2**30
 _INDEX = "result.json"
-_MOST_INLINE = 16
+_MOST_INLINE = 16  # An array of so few numbers is smaller in the JSON than as a file of its own.
 _DAMAGE = (BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError, RuntimeError)
 
 

@@ -19,7 +19,7 @@ from podsim.results.tables import Table
 _TEMPLATES = Environment(
     loader=PackageLoader("podsim.export", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_LONGEST_SCENARIO = 100_000
+_LONGEST_SCENARIO = 100_000  # In characters. Inline HLO or matrices could run to megabytes.
 
 Figures = Iterable[tuple[str, Callable[[], Figure]]]
 """Headings, each with the function that draws its figure."""

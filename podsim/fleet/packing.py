@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-SAMPLES = 20_000
+SAMPLES = 20_000  # Random states of the pod. A share's standard error is then at most 0.35 points.
 
 
 def squarest_box(cubes: int, grid: Shape) -> Shape | None:

@@ -27,8 +27,8 @@ from podsim.steps.transfers import CollectiveStep
 
 MAX_CHIPS = 512
 MAX_MOVES = 600_000
-_MOST_CELLS = 16
-_MOST_NUMBERS = 256
+_MOST_CELLS = 16  # In a chip's square. With more pieces, a cell stands for several.
+_MOST_NUMBERS = 256  # Over all chips. More would be too small to read, so only shades are shown.
 _UNIT = 100  # The distance between chips on the page. Whole numbers keep the page small.
 _SIDE = 0.52  # Of a chip's square, as a share of that distance. It leaves room for the arrows.
 _DOING = {

@@ -20,7 +20,7 @@ def _is_ours(path: Path) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Page:
-    """Its `template` is given all its fields."""
+    """A page is rendered from its `template`, which is given all the page's fields."""
 
     title: str
     height: int

@@ -16,7 +16,7 @@ from podsim.program import Matrix
 from podsim.results.tables import heading
 from podsim.simulation.history import Record
 
-_MOST_CELLS = 512
+_MOST_CELLS = 512  # Along a side, which is about a pixel each. Larger matrices are averaged in blocks.
 
 
 def plot_matrix(record: Record, ax: Axes | None) -> Figure:

@@ -12,13 +12,13 @@ from podsim.network.routing.detours import hops_from
 Points = NDArray[np.float64]
 
 _MOST_SPRUNG = 300  # Springs take a time that grows with the square of the nodes, for each of many steps.
-_LEAST_GAP, _MOST_PUSHES = 0.8, 100
-_LANDMARKS = 50
+_LEAST_GAP, _MOST_PUSHES = 0.8, 100  # The gap leaves room for two chips' discs and an arrow.
+_LANDMARKS = 50  # Each costs a search of the graph, and only two directions are kept.
 _MOST_CROSSINGS = 1800  # How many times the links, end to end, may cross the page.
 
 
 def graph_places(topology: Topology) -> tuple[Points, bool]:
-    """Those of one slice's chips and then its switches, with 0 as the least x and y.
+    """The places of one slice's chips and then its switches, with 0 as the least x and y.
 
     If the links would bury each other, the nodes are in rows instead, and the second value is true.
     """
@@ -37,7 +37,7 @@ def graph_places(topology: Topology) -> tuple[Points, bool]:
 
 
 def _rows(topology: Topology) -> Points:
-    """In reading order, with the switches under the chips. Rows follow the last axis if they can."""
+    """Places in rows, with the switches under the chips. Rows follow the last axis if they can."""
     chips, last = topology.slice_chips, list(topology.slice_axes.values())[-1]
     width = math.ceil(math.sqrt(chips + topology.slice_switches))
     width = last * round(width / last) if last < 2 * width else width
@@ -107,7 +107,7 @@ def _sprung(edges: Ints, nodes: int) -> Points:
 
 
 def _parted(places: Points) -> Points:
-    """With nodes that would hide each other pushed apart. Springs crowd those with the same neighbours."""
+    """Push apart nodes that would hide each other. Springs crowd those with the same neighbours."""
     places = places + np.random.default_rng(0).normal(0, 1e-4, places.shape)
     for _ in range(_MOST_PUSHES):
         gaps = places[:, None] - places
@@ -120,7 +120,7 @@ def _parted(places: Points) -> Points:
 
 
 def _upright(places: Points) -> Points:
-    """Turned to fit the smallest box, lying on its long side. That squares a grid with the page."""
+    """Rotate `places` into the smallest box that lies on its long side, to square a grid with the page."""
     turned = (places @ [1, 1j]) * np.exp(1j * np.radians(np.arange(180)))[:, None]
     width, height = np.ptp(turned.real, axis=1), np.ptp(turned.imag, axis=1)
     best = turned[np.where(width >= height, width * (height + 1), np.inf).argmin()]
@@ -128,7 +128,7 @@ def _upright(places: Points) -> Points:
 
 
 def _spread(topology: Topology, nodes: Ints) -> Points:
-    """By the two main directions of the hops from some landmarks, evened out so that no two nodes meet."""
+    """Landmark multidimensional scaling of the hop distances, evened out so that no two nodes meet."""
     landmarks = np.random.default_rng(0).choice(nodes, _LANDMARKS, replace=False)
     squares = np.array([hops_from(topology.wiring, node)[nodes] for node in landmarks], float) ** 2
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1, keepdims=True) + squares.mean()

@@ -16,7 +16,7 @@ from podsim.plots import style
 from podsim.plots.pod import PodDrawing
 from podsim.plots.side_by_side import panels
 
-_MOST_BARS = 20
+_MOST_BARS = 20  # With more distances, bars side by side are too thin, so lines are drawn.
 
 
 def plot_histograms(topologies: Mapping[str, Topology], ax: Axes | None = None) -> Figure:

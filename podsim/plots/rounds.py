@@ -7,8 +7,8 @@ from podsim.clock import TICKS
 from podsim.results.links import LinkUse
 from podsim.simulation.history import LINKS, History
 
-_STRETCHES = 40
-_FEWEST_ROUNDS = 4
+_STRETCHES = 40  # Across the plot: enough to show a trend, while each holds several rounds.
+FEWEST_STARTS = 4  # With three rounds between them, which is what a close-up shows.
 _SEVERAL = 12  # A whole number of rounds, with up to four runs of a transfer in each.
 
 
@@ -27,7 +27,7 @@ class TransferRounds:
         inside = slice(*self.starts.searchsorted([start, stop]))
         names = self.names[inside]
         starts = np.unique(self.starts[inside][names == np.bincount(names, minlength=1).argmax()])
-        return starts if len(starts) >= _FEWEST_ROUNDS else starts[:0]
+        return starts if len(starts) >= FEWEST_STARTS else starts[:0]
 
     def means(self, use: LinkUse, start: float, stop: float) -> tuple[Floats, Floats]:
         """The edges of stretches of whole rounds, and the utilisation in each, as [stretch, link]."""

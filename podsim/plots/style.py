@@ -49,7 +49,7 @@ AXIS_COLOURS = {"x": BLUE, "y": ORANGE, "z": GREEN, "pcie": PURPLE, "dcn": VERMI
 HEAT = ListedColormap(colormaps["magma_r"](np.linspace(0.06, 0.84, 256)), "heat")
 SOFT, FAINT, FAINTEST = 0.73, 0.145, 0.045
 """Strengths of `ink`: for secondary text, for idle links, and for a band behind the data."""
-_LONGEST_LABEL = 40
+_LONGEST_LABEL = 40  # In characters. A longer name would take a legend's room from the plot.
 _FAR = 200  # Lengths of a window from the start of a run. Past this, ticks would need over four figures.
 _SIGNS = re.compile(r"(?<=\d) us\b| -> ")
 _LEFT_TO_RIGHT = "\N{LEFT-TO-RIGHT MARK}"
@@ -203,7 +203,7 @@ def _even_lines(line: str, count: int) -> list[str]:
 
 
 def _width(line: str, size: float | str) -> float:
-    """In points."""
+    """The width of a line of text, in points."""
     with rendering.ignoring_missing_letters():
         return float(text_to_path.get_text_width_height_descent(line, FontProperties(size=size), False)[0])
 

@@ -15,7 +15,7 @@ from podsim.inputs.errors import InputError
 from podsim.plots import style
 
 MOST_TICKS = 12
-MOST_NAMED_LINES = 16
+MOST_NAMED_LINES = 16  # A legend of more would be taller than the plot.
 LOG_RATIO = 12  # An axis whose values span more than this is logarithmic.
 _UNITS = {"_per_s": "", "_s": "s", "bytes": "B", "bandwidth": "B/s"}
 

@@ -12,14 +12,13 @@ from podsim.inputs.units import show_si
 from podsim.plots import style
 from podsim.plots.links import round_up
 from podsim.plots.options import wanted
-from podsim.plots.rounds import TransferRounds
+from podsim.plots.rounds import FEWEST_STARTS, TransferRounds
 from podsim.results.links import LinkUse, Window
 
 _BINS = 400  # About two pixels each.
 _MOST_ROWS = 144  # With more links, a row would be too thin to see, so it stands for several.
 _MOST_NAMED_ROWS, _MOST_BARS = 24, 12  # Those whose labels fit.
 _MOST_SWINGS = 20  # More rises and falls than this blur together, so whole rounds are averaged.
-_ROUNDS_SHOWN = 4  # Starts, with three rounds between them.
 
 
 def plot_by_axis(use: LinkUse, link: int, window: Window | None, ax: Axes | None) -> Figure:
@@ -43,8 +42,8 @@ def plot_by_axis(use: LinkUse, link: int, window: Window | None, ax: Axes | None
     _draw_axes(ax, use, link, edges, shares)
     style.legend(ax)
     if below:
-        first = (len(starts) - _ROUNDS_SHOWN) // 4
-        span = starts[first], starts[first + _ROUNDS_SHOWN - 1]
+        first = (len(starts) - FEWEST_STARTS) // 4
+        span = starts[first], starts[first + FEWEST_STARTS - 1]
         _draw_axes(below, use, link, *use.over_time(span, _BINS))
         below.set_title("Three rounds, close up" if wanted().title else "", fontsize="small")
         ax.axvspan(*np.interp(span, edges[[0, -1]], ax.get_xlim()), color=style.ink(), alpha=0.2, lw=0.5)

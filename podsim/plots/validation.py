@@ -18,7 +18,7 @@ KINDS = {
     "embeddings": ("D", "DLRM step, with its bounds"),
 }
 """Each set of rows, with its marker and its label."""
-BAND = 0.1
+BAND = 0.1  # The errors that are shaded.
 
 
 def plot_validation(rows: Rows, ax: Axes | None = None) -> Figure:

@@ -26,7 +26,7 @@ def _busy_by(usage: Usage, copied: list[Copied], times: Floats) -> Floats:
 
 
 def as_simulated(usage: Usage, times: Floats) -> Floats:
-    """The same at times of the run without its copied rounds, as [curve, time]."""
+    """Each curve's busy ticks by `times` of the run without its copied rounds, as [curve, time]."""
     order = np.argsort(times)
     return _read(usage.starts, usage.times, usage.busy, times[order], order)
 

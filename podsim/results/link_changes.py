@@ -59,11 +59,11 @@ class LinkChanges:
 
     @cached_property
     def change(self) -> Ints:
-        """In bytes."""
+        """How many more bytes each link carries in the second run."""
         return np.asarray(values_at(self.b.bytes, self.in_b) - values_at(self.a.bytes, self.in_a))
 
     def largest(self, count: int) -> list[dict[str, Any]]:
-        """Of the links that both have, those whose bytes change most. Among equals, a rise comes first."""
+        """The links of both runs whose bytes change most. Among equals, a rise comes first."""
         columns = self.columns()
         change = np.where(columns.pop("only_in") == "", self.change, 0)
         rows = np.lexsort([-change, -abs(change)])[:count]
@@ -75,7 +75,7 @@ class LinkChanges:
 
     @cached_property
     def overlay(self) -> Overlay | None:
-        """None if the runs' chips are not laid out alike."""
+        """One map for both runs, or None if their chips are not laid out alike."""
         one, other = self.a.topology, self.b.topology
         if (one.physical_axes, one.wiring.names) != (other.physical_axes, other.wiring.names):
             return None
@@ -98,7 +98,7 @@ class LinkChanges:
 
 
 def values_at(values: NDArray[Any], links: Ints) -> NDArray[Any]:
-    """0 for NONE."""
+    """`values[links]`, with 0 where a link is NONE."""
     return np.where(links == NONE, 0, values[links])
 
 
@@ -126,7 +126,7 @@ def _working(links: Ints, topology: Topology) -> Ints:
 
 
 def _with_edges_of(network: GraphNetwork, edges: Edges) -> GraphNetwork:
-    """It is only for drawing, so the kind of an added link does not matter."""
+    """`network` with the `edges` that it lacks. It is only drawn, so their kind does not matter."""
     is_new = ~np.isin(_keys(*edges[:2]), _keys(*network.edges[:2]))
     added = edges._replace(kind=np.zeros_like(edges.kind))
     both = (np.append(own, more[is_new]) for own, more in zip(network.edges, added, strict=True))

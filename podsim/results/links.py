@@ -35,7 +35,7 @@ class Load(NamedTuple):
     """The seconds in which timed faults concern it."""
 
 
-def stretch(window: Window | None, end: float) -> tuple[float, float]:
+def window_seconds(window: Window | None, end: float) -> tuple[float, float]:
     """The seconds that `window` covers of a run that lasts until `end`."""
     if window is None:
         return 0.0, end
@@ -86,7 +86,7 @@ class LinkUse:
 
     @cached_property
     def _records(self) -> Ints:
-        """That of each row."""
+        """The record of each row."""
         return np.array([span.record for span in self.history.spans], int)[self.history.row_spans]
 
     @cached_property
@@ -135,7 +135,7 @@ class LinkUse:
         if op is not None and window is not None:
             raise InputError("link use over time is not kept by operation; give `window` or `op`, not both")
         carried: Floats | Ints
-        start, stop = stretch(window, self.time)
+        start, stop = window_seconds(window, self.time)
         if op is not None:
             named, within = self._family(op)
             carried, seconds = self._bytes_of(within), self.duration(named)
@@ -146,7 +146,7 @@ class LinkUse:
         else:
             carried, seconds, period = self.bytes, self.time, f"whole run, {show_time(self.time)}"
         shares = self.utilisation(carried, seconds)
-        busiest = np.flatnonzero(shares > 0.9995 * shares.max())
+        busiest = np.flatnonzero(shares > 0.9995 * shares.max())  # Equal in the figures that are shown.
         remark = self._name_busiest(shares, len(busiest) - 1)
         return Load(self.topology, shares, period, busiest, remark, (start, stop))
 
@@ -191,7 +191,7 @@ class LinkUse:
         return int(found[self.bytes[found].argmax()])
 
     def find_all(self, link: LinkRef | None) -> Ints:
-        """The same with all the cables between two nodes."""
+        """The numbers of all the parallel cables that `link` names, or the number of the busiest link."""
         wiring = self.wiring
         if link is None:
             return np.array([self.busiest])
@@ -221,7 +221,7 @@ class LinkUse:
 
     def over_time(self, window: Window | None, bins: int) -> tuple[Floats, Floats]:
         """The edges of at most `bins` equal stretches, and the utilisation in each, as [bin, link]."""
-        start, stop = stretch(window, self.time)
+        start, stop = window_seconds(window, self.time)
         edges = np.linspace(start, stop, max(1, min(bins, 2**22 // len(self.wiring))) + 1)
         return edges, self.between(edges)
 

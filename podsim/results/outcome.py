@@ -155,7 +155,7 @@ class Outcome:
         return frame.rename_axis(index="start_s", columns="link")
 
     def utilisation(self, bins: int = 100) -> pd.DataFrame:
-        """The same as a share of each link's capacity."""
+        """`bytes_over_time` as a share of each link's capacity."""
         return (self.bytes_over_time(bins) / (self.links["bandwidth"] * self.time / bins)).fillna(0.0)
 
     def record(self, name: str) -> Record:

@@ -11,12 +11,12 @@ from podsim.results.operations import operation_totals
 from podsim.results.tables import Column, Row, Table, first_rows, prose, sideways, table, with_rows
 from podsim.simulation.history import SECTION, History
 
-MOST_LINES = 50
+MOST_LINES = 50  # About one screen of a terminal.
 FRAME_LINES = 4  # A title, the headings, a rule and a gap.
-LEAST_ROWS, MOST_ROWS, MOST_PATH_ROWS = 3, 12, 5
+LEAST_ROWS, MOST_ROWS, MOST_PATH_ROWS = 3, 12, 5  # So that no one table takes the whole screen.
 LINE_WIDTH = 120  # Sentences are counted as wrapped at this.
-NOTABLE_SKEW = 0.001
-SIDE_BY_SIDE = 3
+NOTABLE_SKEW = 0.001  # As a share of an operation's time. Less hardly shows in four figures.
+SIDE_BY_SIDE = 3  # The sections whose figures fit across 80 columns.
 LEFT_OUT = Table(
     "This is the short report. `--full`, `--json` and the saved report.html have the rest.", [], []
 )
@@ -81,7 +81,7 @@ class Report:
         ]
 
     def _faults(self) -> Table:
-        """The sentences tell a few in full."""
+        """Empty if the faults are so few that the sentences name them all."""
         rows = self.totals.get("faults", [])
         return table("Timed faults", rows if len(rows) > MOST_NAMED + 1 else [])
 
@@ -188,7 +188,7 @@ def _name(row: Row) -> str:
 
 
 def _longest(operations: list[Row], most: int) -> list[Row]:
-    """Those that took longest in all, in the order given."""
+    """The `most` operations that took longest in all, in the order given."""
     seconds = [row["runs"] * row["chip_time_s"] for row in operations]
     places = sorted(range(len(operations)), key=lambda place: -seconds[place])[:most]
     return [operations[place] for place in sorted(places)]

@@ -19,7 +19,7 @@ PROBE_BYTES = 720_720 * 4  # For each pair. Any usual number of routes shares it
 
 
 def load_bound(context: Context, step: Synthetic) -> float:
-    """As a share of one link's rate for each chip."""
+    """The most that each chip can inject before a link is full, as a share of one link's rate."""
     topology, targets = context.topology, step.targets(context)
     if isinstance(topology.router, Adapting) and topology.slices == 1:
         seconds = _least_seconds(topology, targets)
@@ -32,7 +32,7 @@ def load_bound(context: Context, step: Synthetic) -> float:
 
 
 def _uniform_loads(context: Context) -> Loads:
-    """As an all-to-all, whose routes need be found from one chip alone where all chips are alike."""
+    """Uniform traffic loads links as an all-to-all does, and a symmetric pod routes that from one chip."""
     topology = context.topology
     exchange = context.all_to_all(PROBE_BYTES * topology.chips, context.group(), "uniform")
     assert isinstance(exchange, Transfer)
@@ -51,7 +51,7 @@ def _messages(topology: Topology, targets: Ints) -> Iterator[Messages]:
 
 
 def _least_seconds(topology: Topology, targets: Ints) -> float:
-    """With no routes to go by: the time for a byte to each target, on all links, a cut or one chip's."""
+    """The time for a byte to each target on any routes, bounded by all links, by cuts and by inflow."""
     cuts, chips = Cuts(topology), topology.chips
     targets = np.broadcast_to(targets, (chips, targets.shape[1]))
     hops = sum(hops_from_chip(topology, chip)[own].sum() for chip, own in enumerate(targets))

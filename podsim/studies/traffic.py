@@ -30,12 +30,12 @@ SHARES = (0.02, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0, 1.1)
 """The loads to try first, as shares of the bound, or of the highest load if that is less."""
 LEAST_LOAD = 1e-6
 PRECISION = 0.02  # Saturation is found to within this share.
-IDLE_WITHIN = 0.05
+IDLE_WITHIN = 0.05  # A network counts as idle if a quarter of the load lowers latency by less than this.
 SATURATED = 3  # Times the latency of an idle network.
 # In packet times. A far chip's packets must also have crossed the network a few times.
 WARM_UP, MEASURED = 600, 2400
 FEWEST_MESSAGES = 100_000  # Distances vary so much that fewer would leave the mean a packet time out.
-MOST_MEASURED = 2**30
+MOST_MEASURED = 2**30  # In packet times. It bounds the run at a very low load.
 _POINT_KEYS = ("load", "accepted", "mean_latency_s", "p50_latency_s", "p99_latency_s", "saturated")
 
 
@@ -123,7 +123,7 @@ def traffic(
 
 
 def _checked(loads: Iterable[Any], key: str) -> list[float]:
-    """In rising order, and each once."""
+    """The loads, in rising order and each once."""
     listed = [loads] if isinstance(loads, str) else list(loads)
     for load in listed:
         if isinstance(load, bool) or not isinstance(load, Real) or not LEAST_LOAD <= float(load) <= MAX_LOAD:
@@ -199,7 +199,7 @@ class _Case:
         return warm_up, warm_up + max(enough * self.packet_time, 4 * longest)
 
     def _check_size(self, load: float) -> None:
-        """Before the lower loads are run in vain."""
+        """Refuse a load that takes too many messages, before the lower loads are run in vain."""
         topology, (_, duration) = self.context.topology, self._times(load, self.longest)
         if (messages := load * topology.chips * duration / self.packet_time) > MAX_MESSAGES:
             raise InputError(
@@ -208,7 +208,7 @@ class _Case:
             )
 
     def _point(self, load: float, idle: Point | None) -> Point:
-        """The first, on an `idle` network, also finds how long the slowest packets take."""
+        """Measure one load. With no `idle` point yet, this is it, and sets how long slow packets take."""
         warm_up, duration = self._times(load, self.longest if idle else 0.0)
         step = self.step.given() | {"load": load, "warm_up": warm_up, "duration": duration}
         (record,) = run(self.scenario, {"program": [{"traffic": step}]}).history.records

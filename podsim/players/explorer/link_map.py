@@ -13,7 +13,7 @@ from podsim.plots.layout import MapLayout
 from podsim.results.link_changes import LinkChanges
 from podsim.results.outcome import Outcome
 
-_RADIUS = 0.2
+_RADIUS = 0.2  # Of a chip's disc, as in a roomy link map.
 _SHADES = 32
 
 

@@ -13,7 +13,7 @@ from podsim.results.faults import fault_spans
 from podsim.results.lanes import unit_lanes
 from podsim.results.outcome import Outcome
 
-MOST_CHIPS, MOST_RUNS, MOST_LANES = 4, 300_000, 2
+MOST_CHIPS, MOST_RUNS, MOST_LANES = 4, 300_000, 2  # What the page has the height and the bytes for.
 
 
 def timeline_data(result: Outcome, chips: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from podsim.fabric.usage import Usage
 from podsim.players.explorer.packing import pack, size_of
 from podsim.results.links import LinkUse
 
-MOST_FRAMES, MOST_CELLS, MOST_BYTES = 50_000, 12_000_000, 5_000_000
+MOST_FRAMES, MOST_CELLS, MOST_BYTES = 50_000, 12_000_000, 5_000_000  # They keep the page quick to open.
 FULL = 250  # The level of a link that is never idle.
 
 

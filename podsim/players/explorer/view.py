@@ -57,7 +57,7 @@ def explore(result: Outcome) -> Explorer:
 
 
 def explore_pairs(results: Mapping[str, Outcome], pairings: Sequence[Pairing]) -> Explorer:
-    """It shows one pair at a time. Each timeline has room for only one chip."""
+    """An explorer that shows one pair of runs at a time. Each run's timeline has room for only one chip."""
     names = list(results)
     runs = [_run_data(name, result, 1) for name, result in results.items()]
     views = [

@@ -20,7 +20,7 @@ MOST_JOBS, MOST_LINKS = 5, 3  # Those that the sentences name.
 
 
 def straggler_figures(history: History) -> dict[str, float]:
-    """Empty if the run has no jitter. Lucky draws can make the cost negative."""
+    """The time with no jitter and what jitter cost, if the run has any. Lucky draws can cost less than 0."""
     if (steady := history.time_without_jitter) is None:
         return {}
     return {"time_without_jitter_s": steady / TICKS, "straggler_cost_s": (history.time - steady) / TICKS}

@@ -162,7 +162,7 @@ class LinkRemarks:
         return [*self._links(limiting), *self._stalls()] if self.use.bytes.any() else []
 
     def _links(self, link: int | None) -> Iterator[str]:
-        """On the limiting link. If there is none, or many like it, on the busiest."""
+        """Sentences on the limiting link or, if there is none or many like it, on the busiest."""
         if link is None:
             yield from self._link(self.use.busiest, "The busiest link")
         elif self.use.shares[link] > 0.999 * self.use.shares.max():

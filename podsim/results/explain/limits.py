@@ -30,7 +30,7 @@ class Bottleneck(NamedTuple):
 
     link: int
     lent: float
-    """It carried the bytes of other operations."""
+    """The share in which the link carried other operations' bytes."""
     idle: float
     waits_on: str
     """What most of the idle time went to."""
@@ -50,7 +50,7 @@ class Verdict(NamedTuple):
 
 
 class Limits:
-    """They follow from the link model's record of what held each chip. Without one, they are inferred."""
+    """Finds what limited each operation, from the link model's record of holds or else by inference."""
 
     def __init__(self, senders: Senders) -> None:
         self.peers, self.use = Peers(senders), senders.use
@@ -136,14 +136,14 @@ class Limits:
         return LINK, Bottleneck(link, lent, idle, max(waits, key=waits.__getitem__))
 
     def _first_alike(self, record: Record, run: RowRun, link: int) -> tuple[int, float]:
-        """Of the links that were just as busy as this one, that which is busiest over the whole run."""
+        """Among links as busy as `link`, the busiest over the whole run, and those busy ticks."""
         links = np.append(self.peers.links(record, run.chip), link)
         busy = self._busy(record, links, run)
         alike = links[np.isclose(busy, busy[-1], rtol=_ROUNDING)]
         return int(alike[self.use.shares[alike].argmax()]), float(busy[-1])
 
     def _inferred(self, record: Record, run: RowRun) -> Hold:
-        """It waited for the last chip that it needs data from, and then for latency and its busiest link."""
+        """A hold for a link model that keeps none: the last sender, then latency and the busiest link."""
         leader, start = self.peers.last_heard(run)
         links = self.peers.links(record, run.chip)
         if not len(links):
@@ -177,5 +177,5 @@ class Limits:
 
 
 def _on(values: float | Floats | Ints, chip: int) -> float:
-    """From one value for all chips, or one for each."""
+    """A chip's value, where `values` holds one for all chips or one for each."""
     return float(values.item(chip if values.ndim else 0) if isinstance(values, np.ndarray) else values)

@@ -25,7 +25,7 @@ class Peers:
         return chips, span.times_on(chips)[0] + run.shift
 
     def last_heard(self, run: RowRun) -> tuple[int, int]:
-        """Of those that start before the run ends, the last to be heard from, and its start."""
+        """Among the peers that start before `run` ends, the last to be heard from, and its start."""
         chips, starts = self.starts(run)
         delays = self._delays(self.history.records[self.history.spans[run.span].record], run.chip, chips)
         heard = np.where(starts < run.end, starts - run.start + delays, -np.inf)

@@ -128,7 +128,7 @@ def _grouped(rows: list[Measurement]) -> list[Measurement]:
 
 
 def _read(path: Path, chip: Any) -> list[_Timed]:
-    """Running each row here shows a mistake on its own line."""
+    """A table's rows. Each is simulated as it is read, so that an error can name its line."""
     with open_table(path) as table:
         rows = []
         for line, cells in read_runs(table):

@@ -8,7 +8,7 @@ import numpy as np
 
 from podsim.arrays import Floats
 from podsim.chip import Chip
-from podsim.studies.calibration.measurement import TRUST, Measurement
+from podsim.studies.calibration.measurement import GRADE_ERRORS, Measurement
 
 OUTLIER = 2  # A row or a chip that is this many spreads out pulls no harder for being further.
 NUDGE = 0.2  # The change in a parameter by which its effect is found, as a share of its prior's spread.
@@ -34,7 +34,7 @@ class Prior(NamedTuple):
     least_cost: float = 0.0
 
     def cost(self, value: float) -> float:
-        """This is its own inverse."""
+        """A parameter's value as a cost. The same call turns a cost back into a value."""
         return 1 / value if self.is_rate else value
 
 
@@ -118,7 +118,7 @@ class Calibration:
         from scipy.optimize import least_squares
 
         kept = np.array([row.is_fitted and row.origin != without for row in self.rows])
-        trust = np.array([TRUST[row.grade] * row.doubt for row in self.rows])[kept]
+        allowed = np.array([GRADE_ERRORS[row.grade] * row.doubt for row in self.rows])[kept]
         # The solver's variables are in spreads, so that all are of one size.
         spreads = np.array([prior.spread for prior in self.priors])
         slopes, offsets = self.slopes[kept] * spreads, self.offsets[kept]
@@ -130,10 +130,10 @@ class Calibration:
             return np.asarray(np.maximum(slopes @ costs + offsets, 1e-3))
 
         def residuals(costs: Floats) -> Floats:
-            return np.append(np.log(ratios(costs)) / trust, ties @ costs - anchors)
+            return np.append(np.log(ratios(costs)) / allowed, ties @ costs - anchors)
 
         def jacobian(costs: Floats) -> Floats:
-            return np.vstack([slopes / (ratios(costs) * trust)[:, None], ties])
+            return np.vstack([slopes / (ratios(costs) * allowed)[:, None], ties])
 
         # From a point on a bound, the solver's first steps are too short to get anywhere.
         solution = least_squares(

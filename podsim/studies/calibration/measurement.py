@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from podsim.api import run
 from podsim.chip import Chip
 
-TRUST = {"A": 0.03, "B": 0.06, "C": 0.12}  # How far a row of each grade may be from any simple model.
+GRADE_ERRORS = {"A": 0.03, "B": 0.06, "C": 0.12}  # How far a row of each grade may be from any simple model.
 LONE_CALL = "ici.lone_call"
 
 
@@ -22,7 +22,7 @@ class Measurement(NamedTuple):
     parameters: tuple[str, ...]
     """The chip's fitted parameters that its time depends on."""
     work: str
-    """Its kind, of those for which `podsim.results.explain.trust` states an error."""
+    """The kind of work, as `podsim.results.explain.trust` names those that it states an error for."""
     source: str
     note: str
     grade: str = "A"
@@ -32,7 +32,7 @@ class Measurement(NamedTuple):
     lower_bound_s: float | None = None
     """If there is one, `measured_s` is only an upper bound."""
     family: str = ""
-    """That of its model, if it has one."""
+    """The family of the model that it runs, if any."""
     doubt: float = 1.0
     """How many times less than others of its grade a fit trusts it."""
     simulate: Callable[[Chip], float] | None = None
@@ -47,7 +47,7 @@ class Measurement(NamedTuple):
         return self.family or re.split("[@ ]", self.source)[0].rpartition("/")[2]
 
     def error(self, seconds: float) -> float:
-        """That of a prediction, as a share of the measurement, or of the bound that it is outside."""
+        """A prediction's error, as a share of the measurement, or of the bound that it is outside."""
         nearest = min(max(seconds, self.lower_bound_s or self.measured_s), self.measured_s)
         return seconds / nearest - 1
 

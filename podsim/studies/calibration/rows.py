@@ -16,7 +16,7 @@ from podsim.inputs.schema import choose
 from podsim.inputs.units import SIZE, TIME, show_size
 from podsim.network import SLICE, Topology
 from podsim.results.explain.trust import transfer_kind
-from podsim.studies.calibration.measurement import LONE_CALL, TRUST, Measurement
+from podsim.studies.calibration.measurement import GRADE_ERRORS, LONE_CALL, Measurement
 from podsim.workloads.transformer.models.building import build
 from podsim.workloads.transformer.models.config import ModelConfig
 
@@ -83,7 +83,7 @@ def measurement(row: Mapping[str, str], chip: Any = None) -> Measurement:
         work=transfer_kind(seconds) if work == "transfer" else work,
         source=cells["source"],
         note=cells["note"],
-        grade=choose(cells["grade"] or "A", TRUST, "grade"),
+        grade=choose(cells["grade"] or "A", GRADE_ERRORS, "grade"),
         dispatch_s=DISPATCH if timer == "host" else 0.0,
         is_fitted=choose(cells["fitted"] or "yes", ["yes", "no"], "answer") == "yes",
         family=cells["family"],

@@ -33,7 +33,7 @@ _UNIT_AT_END = re.compile(r"(.*[\d.])\s*([^\W\d_]+)")
 class _Column(NamedTuple):
     key: str
     unit: str = ""
-    """That of its bare numbers, if the heading states one."""
+    """The unit of the column's bare numbers, if its heading states one."""
 
 
 def read_runs(table: DelimitedFile) -> Iterator[tuple[Row, dict[str, str]]]:

@@ -49,7 +49,7 @@ class Validation:
         return [{"set": name, **_sizes(rows)} for name, rows in _grouped(self.rows, "set").items()]
 
     def by_origin(self) -> list[Row]:
-        """The same for each origin in each set."""
+        """The median and the worst error of each origin in each set."""
         return [
             {"set": name, "origin": origin, **_sizes(own)}
             for name, rows in _grouped(self.rows, "set").items()
@@ -57,7 +57,7 @@ class Validation:
         ]
 
     def by_work(self) -> list[Row]:
-        """The same for each kind of work, with how many origins and which chips it was measured on."""
+        """The errors of each kind of work, with how many origins and which chips it was measured on."""
         return [
             {"work": work, "origins": len(_grouped(rows, "origin")), "chips": sorted(_grouped(rows, "chip"))}
             | _sizes(rows)

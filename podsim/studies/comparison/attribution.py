@@ -19,7 +19,7 @@ class Timing(NamedTuple):
 
     whole: int
     on_a_chip: int
-    """The same, less the wait for other chips to start."""
+    """`whole`, less the wait for other chips to start."""
     on_path: Counter[str]
     """The ticks on the critical path, by what limited them."""
     is_section: bool = False

@@ -18,7 +18,7 @@ _MOST_NAMED = 3
 
 @dataclass(frozen=True)
 class Changes:
-    """From the first of the runs called `labels` to the second."""
+    """What changes from the first of the runs called `labels` to the second."""
 
     labels: tuple[str, str]
     operations: list[OperationChange]
@@ -84,7 +84,7 @@ class Changes:
         return sorted(rows, key=lambda row: -abs(row[2] - row[1]))
 
     def _limits(self) -> Iterator[str]:
-        """Only where the change is spread over more operations than are named."""
+        """A sentence on the change under each limit, if more operations changed than are named."""
         if sum(bool(each.change) for each in self.operations) <= _MOST_NAMED:
             return
         changes = [(limit, (after - before) / TICKS) for limit, before, after in self.by_limit()]
@@ -116,7 +116,7 @@ class Changes:
             yield f"The bytes change on {counted(count, 'link')}, but the most on one is still {after}."
 
     def _unshared(self) -> Iterator[str]:
-        """On different shapes, it goes without saying."""
+        """A sentence on links that only one run has, unless the shapes differ, which says as much."""
         only_in = self.links.columns()["only_in"]
         counts = [
             (int((only_in == side).sum()), label) for side, label in zip("ab", self.labels, strict=True)
@@ -135,7 +135,7 @@ class Changes:
                 yield f"{'Axes' if axes[1:] else 'Axis'} {listed(axes)} {verbs[len(axes) > 1]} a ring."
 
     def _others(self) -> Iterator[str]:
-        """What only repeats an input is left out."""
+        """A sentence on the other derived values that differ, but for those that only repeat an input."""
         given = {each[1:] for each in self.inputs}
         others = [each for each in self.derived if RING not in each and each[1:] not in given]
         if others:

@@ -27,7 +27,7 @@ from podsim.results.tables import Column, Row, Table, data_frame, prose, sideway
 from podsim.scenario.scenario import Scenario
 from podsim.scenario.topology import TopologySpec
 from podsim.studies.comparison.diff import Diff
-from podsim.studies.comparison.runs import Runs, in_turn
+from podsim.studies.comparison.runs import Runs, progress_of_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -241,7 +241,8 @@ def compare(
     if len({case.label for case in cases}) < len(cases):
         raise InputError("a shape is listed twice; give each once")
     results = {
-        case.label: _run(case, in_turn(len(cases), index, on_progress)) for index, case in enumerate(cases)
+        case.label: _run(case, progress_of_run(len(cases), index, on_progress))
+        for index, case in enumerate(cases)
     }
     return Comparison(results, _baselines(cases))
 

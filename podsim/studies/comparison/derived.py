@@ -26,7 +26,7 @@ Facts = Iterator[tuple[str, str]]
 
 
 def derived_differences(a: Outcome, b: Outcome) -> list[Difference]:
-    """Of the things that both runs have."""
+    """The derived values that differ, among those that both runs have."""
     one, other = (
         dict([*_network(each.topology), *_axes(each.placement), *_operations(each)]) for each in (a, b)
     )

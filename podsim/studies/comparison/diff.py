@@ -25,7 +25,7 @@ from podsim.studies.comparison.attribution import operation_changes
 from podsim.studies.comparison.changes import Changes
 from podsim.studies.comparison.derived import derived_differences
 from podsim.studies.comparison.inputs import input_differences
-from podsim.studies.comparison.runs import Runs, in_turn
+from podsim.studies.comparison.runs import Runs, progress_of_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -214,7 +214,7 @@ def diff(
     results = [
         source
         if isinstance(source, Result)
-        else run(source, settings, on_progress=in_turn(2, index, on_progress))
+        else run(source, settings, on_progress=progress_of_run(2, index, on_progress))
         for index, (source, settings) in enumerate(sides)
     ]
     return Diff(dict(zip(labels if all(labels) and labels[0] != labels[1] else "ab", results, strict=True)))

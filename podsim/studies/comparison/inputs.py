@@ -36,7 +36,7 @@ class Difference(NamedTuple):
 
 
 def input_differences(a: Outcome, b: Outcome) -> list[Difference]:
-    """By the dotted keys that `--set` takes."""
+    """The fields that differ, named by the dotted keys that `--set` takes."""
     one, other = (by_name(result.source) | {"description": ""} for result in (a, b))
     return list(differences(one, other))
 

@@ -79,7 +79,7 @@ def output(folder: str | Path) -> Output:
     return Output(expanded(folder), names, lambda path: False, "part of a saved diff or comparison")
 
 
-def in_turn(
+def progress_of_run(
     count: int, index: int, on_progress: Callable[[float], None] | None
 ) -> Callable[[float], None] | None:
     """The progress listener for run `index` of `count`. It first reports the earlier runs as done."""

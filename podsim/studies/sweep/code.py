@@ -39,9 +39,9 @@ class Point(NamedTuple):
         return cls(scenario, dict(sorted(entries.items())) if needed else {})
 
     def pickled(self) -> bytes:
-        """With users' modules spelt out, as a worker may lack them, or hold an earlier version."""
+        """A pickle that holds users' modules by value, as a worker may lack them or have an older version."""
         with suppress(Exception), _PICKLING, _user_modules_by_value(), io.BytesIO() as file:
-            _SpellingOut(file).dump(self)
+            _ByValuePickler(file).dump(self)
             return file.getvalue()
         try:
             # What cannot be sent, such as a lock in a module, a worker may still be able to import.
@@ -106,7 +106,7 @@ def _user_modules_by_value() -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(package)
 
 
-class _SpellingOut(cloudpickle.Pickler):  # type: ignore[misc]
+class _ByValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         # A cached function would go by its name, and a worker has no such name in its `__main__`.
         if isinstance(value, _CACHED_FUNCTION) and is_user_module(value.__module__):

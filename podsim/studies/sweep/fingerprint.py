@@ -39,7 +39,7 @@ def file_stamp(path: Path) -> tuple[int, ...]:
 
 
 def file_fingerprint(path: Path) -> str:
-    """Of a file's contents or, if reading them would take long, of its place and stamp."""
+    """A digest of a file's contents or, if reading them would take long, its path and stamp."""
     if path.stat().st_size > MAX_HASHED_BYTES or not path.is_file():
         return f"{path.resolve()} {file_stamp(path)}"
     with path.open("rb") as file:
@@ -47,7 +47,7 @@ def file_fingerprint(path: Path) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """Of `value` and all that it leads to: helpers, closures, globals, classes and users' modules."""
+    """A digest of `value` and all that it leads to: helpers, closures, globals, classes and modules."""
     digest = sha256()
     # Each object is kept beside its number, so that its id is not used again.
     seen: dict[int, tuple[int, Any]] = {}

@@ -38,7 +38,7 @@ def _is_ours(path: Path) -> bool:
 
 
 def _first_line(path: Path) -> bytes:
-    """Of a file that may be absent. A line that is cut short has no end, and so differs from a whole one."""
+    """The first line of a file, or nothing if it is absent. A header comes without its line end."""
     if not path.is_file():
         return b""
     with path.open("rb") as file:
@@ -69,7 +69,7 @@ class Journal:
                 self.points[entry["digest"]] = dict(entry["figures"])
 
     def digest(self, point: Point) -> str | None:
-        """None if there is no telling that the result would be the same, as when a program is a function."""
+        """A point's key in the journal, or None if its result may vary, as when a program is a function."""
         try:
             text = json.dumps([self._version, point.scenario], default=self._contents)
             if point.entries:

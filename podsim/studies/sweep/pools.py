@@ -25,7 +25,7 @@ class Pool(Protocol):
     """Work goes to one chosen worker, so that if that one dies, it is known what it was running."""
 
     def workers(self, at_least_one: bool) -> Collection[Hashable]:
-        """Those that are alive. Raises `InputError` if the pool is lost, or if a wait for one is in vain."""
+        """The live workers. Raises `InputError` if the pool is lost, or if a wait for one is in vain."""
 
     def submit(self, worker: Any, function: Callable[[bytes], Any], argument: bytes) -> Future[Any]: ...
 

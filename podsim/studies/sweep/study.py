@@ -131,7 +131,7 @@ def sweep(
 
 
 def _without_folders(result: Sweep, scenario: Path | None) -> Sweep:
-    """The same for sharing. Paths that were swept keep what tells them apart."""
+    """`result` with the user's folders cut from its paths. Swept paths keep what tells them apart."""
     swept = [Path(str(row[key])) for row in result.rows for key in result.keys]
     folders = [path.parent for path in swept if path.is_absolute()]
     known = [Path.cwd(), Path.home(), (scenario or Path()).absolute().parent]

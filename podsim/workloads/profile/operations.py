@@ -32,7 +32,7 @@ _WRAPPERS = ("async-start", "async-done", "call-start", "call-done", "fusion", "
 
 @dataclass(frozen=True, eq=False)
 class ProfiledOp:
-    """With no `instruction`, only its name is known."""
+    """An operation in a profile. With no `instruction`, only its name is known."""
 
     label: Label
     name: str
@@ -73,7 +73,7 @@ class ProfiledOp:
 
     @cached_property
     def outputs(self) -> list[Array]:
-        """For a start, those that its done will give."""
+        """The arrays that it makes. For an asynchronous start, they are those that its done will give."""
         shape = self.instruction.shape if self.instruction else ()
         if self.is_start and self.opcode != "all-reduce-start" and isinstance(shape, tuple):
             shape = shape[:1] if self.opcode == "copy-start" else shape[1:2]

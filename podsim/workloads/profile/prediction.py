@@ -80,7 +80,7 @@ class Predictor:
         return simulate(self.context.patterns, Scripts(program, {}), LINK_MODELS["flow"].parse({}))
 
     def _seconds(self, op: ProfiledOp) -> float | None:
-        """None if the profile says too little of it."""
+        """An operation's predicted time, or None if the profile says too little of it."""
         if not op.is_transfer:
             return cost.seconds if (cost := self.cost(op)) else None
         if not (program := self.program(op)):

@@ -68,7 +68,7 @@ class Timelines:
         self._take_out_waits(dict(zip(places, self.runs, strict=True)))
 
     def unseen_end(self, flight: Flight) -> float:
-        """For a hidden transfer, podsim's own estimate is all that there is."""
+        """When a transfer ended. If other work hid that, it is podsim's estimate."""
         predicted = flight.start + (self.predictor.seconds(flight.op) or 0)
         return min(flight.end, predicted) if flight.is_hidden else flight.end
 
@@ -155,7 +155,7 @@ class Timelines:
 
 
 def _within(events: list[TimedEvent], span: TimedEvent) -> list[TimedEvent]:
-    """Those of the sorted `events` that start in `span`."""
+    """The `events`, which are sorted, that start in `span`."""
     first, last = (
         bisect_left(events, time, key=lambda each: each.start) for time in (span.start - ROUNDING, span.end)
     )

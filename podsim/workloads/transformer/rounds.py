@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from podsim.program import Node, Program, Repeat, together
 from podsim.steps.context import Context
 
-LONGEST_PERIOD = 128
+LONGEST_PERIOD = 128  # In layers. It bounds the search for repeats, which is quadratic in this.
 
 T = TypeVar("T", bound=Hashable)
 
@@ -24,7 +24,7 @@ class LayerRound:
 
     @classmethod
     def side_by_side(cls, rounds: Sequence[Self]) -> Self:
-        """Those of different devices, as one."""
+        """The rounds of different devices, as one round."""
         return cls(*(together(*(getattr(each, part.name) for each in rounds)) for part in fields(cls)))
 
 

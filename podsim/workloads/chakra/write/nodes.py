@@ -62,7 +62,7 @@ def drafts(program: Program, rank: int, shared: "Shared") -> list[Draft]:
 
 
 def uneven_matrix(exchange: Exchange) -> Matrix:
-    """Its matrix, unless an all-to-all node says the same."""
+    """An exchange's matrix, or None if it is even, so that one all-to-all node can stand for it."""
     matrix = exchange.matrix
     return None if matrix is None or matrix.min() == matrix.max() else matrix
 

@@ -14,7 +14,7 @@ SORT_OPS = 4 * PASS_OPS  # A pass for each byte of an id.
 
 
 class SenderLoads(NamedTuple):
-    """By chip. Its cores share its samples evenly, so each demand is that of one core."""
+    """The work of the chips that look rows up. A chip's cores share it evenly, so a demand is one core's."""
 
     sort: PhaseDemand
     combine: PhaseDemand
@@ -26,7 +26,7 @@ class SenderLoads(NamedTuple):
 
 
 class OwnerLoads(NamedTuple):
-    """By shard for one table, and by chip for several."""
+    """The work of the chips that hold the rows: by shard for one table, and by chip for several."""
 
     gather: PhaseDemand
     scatter: PhaseDemand

@@ -65,7 +65,7 @@ class Lookups(Protocol):
         """The counts of this batch, which are the same every time."""
 
     def expected(self, split: RowSplit) -> TableCounts:
-        """Those by which plans are made: the means over all batches, if the ids are generated."""
+        """The counts by which plans are made: the means over all batches, if the ids are generated."""
 
     def effort(self, split: RowSplit) -> float:
         """The work of `count`, as the number of ids that could be drawn and counted in that time."""

@@ -24,7 +24,7 @@ class Occupancy(NamedTuple):
 
     rows: Floats
     chances: Floats
-    """That of one row, for an id that goes to its holder."""
+    """The chance that an id which goes to a holder hits one given row of the tier."""
 
     def draw(self, ids: Ints, holders: Ints, random: np.random.Generator) -> Ints:
         """The distinct ones among so many `ids` that go to each of `holders`."""

@@ -82,7 +82,7 @@ class _DenseSums:
 
 
 class _SparseSums:
-    """The same, with memory only for the cells in use."""
+    """Adds up bytes by cell, with memory only for the cells in use."""
 
     def __init__(self, chips: int) -> None:
         self.chips = chips

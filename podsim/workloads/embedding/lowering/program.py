@@ -74,7 +74,7 @@ class PlannedStep:
 
     @cached_property
     def operations(self) -> dict[str, Work | Transfer]:
-        """Those of the lookups, by phase."""
+        """The lookups' operations, by phase."""
         model, context = self.model, self.model.context
         operations: dict[str, Work | Transfer] = {**self.exchanges, **self._work()}
         if size := model.all_reduced_bytes(self.plan.loads):

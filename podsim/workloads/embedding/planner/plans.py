@@ -65,7 +65,7 @@ class TableSet:
         return [request.plain(default, self.model.job.chips) for request in self.requests]
 
     def sharded(self, number: int, cut: TableCut, owners: Ints | None = None) -> ShardedTable:
-        """On `owners`, or else where it would be if it were pinned."""
+        """A table under `cut`, with its shards on `owners` or else where they would be if pinned."""
         request, cores = self.requests[number], self.model.units.owner.cores
         if owners is None:
             owners = np.arange(cut.shards) if request.owners is None else request.owners

@@ -137,7 +137,7 @@ def _neighbours(tables: TableSet, number: int, cut: TableCut) -> list[TableCut]:
 
 
 def _cuts(tables: TableSet, number: int, kinds: Sequence[Sharding], counts: Sequence[int]) -> list[TableCut]:
-    """Those with about so many shards, pooled wherever the user allows."""
+    """A table's cuts of these `kinds` into about `counts` shards, pooled wherever the user allows."""
     request, chips, cuts = tables.requests[number], tables.model.job.chips, []
     pools: list[PoolAt | None] = [request.pool_at]
     if request.table.pooled and not request.pool_at:

@@ -86,7 +86,7 @@ def _elementwise(value: Value, operands: list[Ints]) -> Ints:
 
 
 def _wrapped(integers: Ints, array: Array) -> Ints:
-    """The same integers, overflowed as in the array's format."""
+    """`integers`, overflowed as they would be in the array's format."""
     bits = int(array.dtype[1:])
     lowest = -(2 ** (bits - 1)) if array.dtype.startswith("s") else 0
     return integers if bits == 64 else (integers - lowest) % 2**bits + lowest

@@ -155,7 +155,7 @@ def _layouts(module: Module, context: Context) -> list[tuple[Ints, int]]:
 
 
 def by_slice(chips: Ints, context: Context) -> Ints:
-    """The same chips, as [slice, place]."""
+    """`chips` arranged as [slice, place]."""
     slices = chips.ravel() // context.topology.slice_chips
     return chips.ravel()[np.argsort(slices, kind="stable")].reshape(len(np.unique(slices)), -1)
 

@@ -58,7 +58,7 @@ class AttentionCall:
 
 
 def attention(call: Value) -> AttentionCall | None:
-    """None if `call` is no such kernel."""
+    """The attention kernel that a custom call runs, or None if it is another kernel."""
     name = f"{call.instruction.name} {call.instruction.op_name}"
     splash = _SPLASH.search(name)
     named = splash or _FLASH_BACKWARD.search(name)

@@ -48,7 +48,7 @@ class Grouped:
     dtype: str
     passes: int
     row_bytes: float
-    """Of a row in each of the two arrays that have rows."""
+    """The bytes of one row, summed over the two arrays that have rows."""
     matrix_bytes: float
     sums_rows: bool
     """Whether it makes the matrices from the rows, as for the gradient of the weights."""

@@ -36,7 +36,7 @@ class Exchanges:
         """For an all-reduce, the bytes of it that need only a reduce-scatter."""
 
     def transfers(self, value: Value, name: str, active: Bools) -> Program:
-        """Of the groups and pairs, those that start on the `active` devices."""
+        """A collective's transfers, for those of its groups or pairs that start on the `active` devices."""
         if value.opcode == "send" and sends.between_slices(value.instruction):
             return self._across_slices(value, name)
         if value.opcode in ("collective-permute", "send"):

@@ -78,7 +78,7 @@ def lower_text(
 
 
 def _place_arguments(entry: Flat, module: Module) -> None:
-    """Only the header says which arguments are on the host."""
+    """Mark the arguments that are on the host, which only the module's header shows."""
     layout = re.search(r"entry_computation_layout=\{\((.*?)\)->", module.header)
     spaces = [f"S({HOST})" in found[0] for found in re.finditer(ARRAY, layout[1])] if layout else []
     numbered = sorted(entry.parameters, key=lambda each: numbers(each.instruction.arguments))
@@ -88,7 +88,7 @@ def _place_arguments(entry: Flat, module: Module) -> None:
 
 
 def _totals(body: Program, devices: ModuleDevices) -> dict[str, int]:
-    """Those of the device that has the most of each."""
+    """The FLOPs and the HBM bytes, each for the device that has most."""
     totals = {}
     for key in ("flops", "hbm_bytes"):
         common, by_chip = 0.0, np.zeros(devices.context.topology.chips)

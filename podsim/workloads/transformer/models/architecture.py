@@ -95,28 +95,28 @@ class Layer:
 
     @cached_property
     def expert_multiplies(self) -> list[Multiply]:
-        """Those of one expert."""
+        """The multiplies of one expert."""
         return self.experts.each.multiplies(self.hidden) if self.experts else []
 
     @cached_property
     def shared_parameters(self) -> int:
-        """Those that every token uses."""
+        """The parameters that every token uses."""
         mlp = self.mlp.parameters(self.hidden) if self.mlp else 0
         return weights_of(self.projections) + mlp + self.small_parameters
 
     @cached_property
     def expert_parameters(self) -> int:
-        """Those of all its routed experts."""
+        """The parameters of all the layer's routed experts."""
         return self.experts.count * self.experts.each.parameters(self.hidden) if self.experts else 0
 
     @cached_property
     def active_weights(self) -> int:
-        """Those that one token is multiplied by."""
+        """The weights that one token is multiplied by."""
         return weights_of(self.projections + self.dense_multiplies) + self.routed_weights
 
     @property
     def routed_weights(self) -> int:
-        """Those of the experts that one token is sent to."""
+        """The weights of the experts that one token is sent to."""
         return self.experts.per_token * weights_of(self.expert_multiplies) if self.experts else 0
 
 
@@ -133,7 +133,7 @@ class Architecture:
     own_input_rows: int = 0
     """The rows of each layer's own embedding."""
     small_parameters: int = 0
-    """Those outside the layers and the tables."""
+    """The parameters outside the layers and the tables."""
 
     @cached_property
     def kinds(self) -> Counter[Layer]:
@@ -142,7 +142,7 @@ class Architecture:
 
     @cached_property
     def experts(self) -> Experts | None:
-        """Those of each layer that has any."""
+        """The routed experts, which are alike in every layer that has any."""
         return next((layer.experts for layer in self.kinds if layer.experts), None)
 
     @property
@@ -151,7 +151,7 @@ class Architecture:
 
     @cached_property
     def embedding_parameters(self) -> int:
-        """Those of the tables that tokens are looked up in."""
+        """The parameters of the tables that tokens are looked up in."""
         own = self.own_input_rows * sum(layer.own_input for layer in self.layers)
         return self.head_parameters + own
 

@@ -150,7 +150,7 @@ class LinearAttention:
 
     heads: int
     kv_heads: int
-    """Those of the queries and keys. `heads` counts the values'."""
+    """The heads of the queries and keys. `heads` counts those of the values."""
     key_dim: int
     value_dim: int
     convolution: int

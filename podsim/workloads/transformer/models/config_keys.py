@@ -112,7 +112,7 @@ def _text_part(config: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def _family_of(config: Mapping[str, Any]) -> str | None:
-    """From `model_type`, or else from a class name such as LlamaForCausalLM."""
+    """The model's family, from `model_type` or else from a class name such as LlamaForCausalLM."""
     classes = config.get("architectures") or []
     first = str(classes[0] if isinstance(classes, list) and classes else classes or "")
     name = config.get("model_type") or re.sub(r"For[A-Z]\w+$|LMHeadModel$", "", first)

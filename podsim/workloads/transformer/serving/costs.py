@@ -120,7 +120,7 @@ class ServingCosts:
         return self.job.device.serving.server if given is None else given
 
     def _attention_to_cache(self, layer: Layer) -> Cost:
-        """For one token of each sequence."""
+        """Decode's attention, in which one token of each sequence reads the cache."""
         job, attention, length = self.job, layer.attention, self.job.settings.length
         if isinstance(attention, LinearAttention):
             # The state is read, and written back.

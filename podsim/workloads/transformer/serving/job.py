@@ -85,12 +85,12 @@ class ServingJob:
 
     @property
     def head_axes(self) -> tuple[str, ...]:
-        """Those that split the heads and the dense MLPs."""
+        """The axes that split the heads and the dense MLPs."""
         return ("expert", "tensor") if self.is_replicated else ("tensor",)
 
     @property
     def attention_axes(self) -> tuple[str, ...]:
-        """Those whose devices have the same sequences."""
+        """The axes along which devices have the same sequences."""
         return (*self.head_axes[:-1], "tensor_transpose", "tensor")
 
     @cached_property
@@ -99,7 +99,7 @@ class ServingJob:
 
     @cached_property
     def sequences(self) -> int:
-        """Those on one device. A batch that does not divide evenly is padded."""
+        """The sequences on one device. A batch that does not divide evenly is padded."""
         return ceil_div(self.settings.batch, self.batch_shards)
 
     @property
@@ -123,7 +123,7 @@ class ServingJob:
         return self.weight_bytes * parameters / self.layout.size(*self.attention_axes)
 
     def cache_bytes(self, layer: Layer, length: int) -> float:
-        """Those of one whole sequence in one layer."""
+        """The bytes that one layer caches for one whole sequence."""
         attention = layer.attention
         if isinstance(attention, LinearAttention):
             return STATE_BYTES * attention.state

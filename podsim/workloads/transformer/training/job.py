@@ -92,7 +92,7 @@ class TrainingJob:
 
     @cached_property
     def sequences(self) -> int:
-        """Those of one microbatch on one device. A batch that does not divide evenly is padded."""
+        """The sequences of one microbatch on one device. A batch that does not divide evenly is padded."""
         return ceil_div(self.settings.batch, self.batch_shards * self.schedule.microbatches)
 
     @property
@@ -110,17 +110,17 @@ class TrainingJob:
 
     @property
     def stream_bytes(self) -> int:
-        """Those of a microbatch between two layers."""
+        """The bytes of a microbatch's activations between two layers."""
         return BF16 * self.tokens * self.split(self.model.hidden)
 
     @property
     def chunk_tokens(self) -> int:
-        """Those that go to their experts at one time."""
+        """The tokens that go to their experts at one time."""
         return ceil_div(self.tokens, self.settings.expert_chunks)
 
     @property
     def ring_tokens(self) -> int:
-        """Those of one chunk from all places on the expert axis, if a ring gathers them to be sorted."""
+        """The tokens of one chunk from the whole expert axis, if a ring gathers them to be sorted."""
         return self.layout.expert * self.chunk_tokens if self.settings.dispatch == "ring" else 0
 
     @cached_property
@@ -130,12 +130,12 @@ class TrainingJob:
 
     @cached_property
     def kept(self) -> frozenset[str]:
-        """Those that wait in HBM."""
+        """The activations that wait for the backward pass in HBM."""
         return frozenset(["input", *self.settings.remat]) - self.offloaded
 
     @cached_property
     def recomputed(self) -> frozenset[str]:
-        """Those that the backward pass makes again, if it needs them."""
+        """The activations that the backward pass recomputes, if it needs them."""
         return frozenset(ACTIVATIONS) - self.kept - self.offloaded
 
     def split(self, size: int) -> int:
@@ -146,7 +146,7 @@ class TrainingJob:
         return layer.share(self.layout.tensor)
 
     def routed(self, block: TransformerBlock) -> Routed:
-        """In one chunk."""
+        """The tokens of one chunk that a device sends to each expert."""
         assert block.layer.experts
         rows = self.chunk_tokens * block.layer.experts.per_token
         return _routed(block.shares, rows, self.layout.expert, self.settings.capacity_factor)
@@ -172,24 +172,24 @@ class TrainingJob:
         return local.shared_parameters, local.expert_parameters // self.layout.expert
 
     def gathered_weights(self, layer: Layer) -> int:
-        """How many of those it must gather first."""
+        """How many of a layer's `weights` a device must gather first."""
         kinds = zip(self.weights(layer), (SHARED_OVER, EXPERTS_OVER), strict=True)
         return sum(count for count, over in kinds if self.layout.size(*over) > 1)
 
     @property
     def gathered_bytes(self) -> float:
-        """Those of a layer's weight on its way to a multiply. Integers are rounded only once gathered."""
+        """The bytes of one weight as it is gathered. Integers are rounded only after the gather."""
         rounded = number_format(self.settings.dtype)
         return BF16 if rounded.is_integer else rounded.bytes
 
     @property
     def state_bytes(self) -> int:
-        """Those that are stored for each parameter: itself, and Adam's two moments."""
+        """The bytes that are stored for each parameter: itself, and Adam's two moments."""
         arrays = 3 if self.settings.optimizer == "adam" else 1
         return number_format(self.settings.weight_dtype).size(arrays)
 
     def own_parameters(self, stage: int) -> int:
-        """Those that one device of a stage stores and updates."""
+        """The parameters that one device of a stage stores and updates."""
         whole = stage_parameters(self.model, self.schedule.stages, self.schedule.virtual_stages)[stage]
         return ceil_div(whole, self.layout.size(*SHARED_OVER, "tensor"))
 

@@ -18,7 +18,7 @@ _ALL, _UP = frozenset(ACTIVATIONS), frozenset(["up"])
 
 
 def memory(job: TrainingJob) -> dict[str, int]:
-    """In bytes."""
+    """The bytes on the fullest device, by what they hold."""
     kinds, chunks = _chunks(job.blocks, job.schedule.stages, job.schedule.virtual_stages)
     stages = job.schedule.stages
     kept = [job.activation_bytes(job.kept, block) for block in kinds]
