@@ -46,6 +46,12 @@ class DeviceEvents:
     own_clock: list[tuple[int, int]] = field(default_factory=list)
     """The offset and the duration of each of its operations by its own counter, in picoseconds."""
 
+    def line(self, name: str, is_sparsecore: bool) -> list[TimedEvent] | None:
+        """Where the events of one of a plane's lines belong, or None if that line is not read."""
+        if is_sparsecore:
+            return self.lines[SPARSECORE_OPS] if name in (OPS, SPARSECORE_OPS) else None
+        return self.lines.get(name)
+
     def follow_own_clock(self) -> None:
         """XProf moves events onto the host's clock, which can stretch one by 100 ms. Move them all back."""
         ops = self.lines[OPS]

@@ -11,16 +11,7 @@ from typing import Any
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import reading
 from podsim.inputs.units import show_size
-from podsim.workloads.profile.events import (
-    LINES,
-    OPS,
-    OWN_CLOCK,
-    PLANE,
-    SPARSECORE_OPS,
-    DeviceEvents,
-    Label,
-    TimedEvent,
-)
+from podsim.workloads.profile.events import OPS, OWN_CLOCK, PLANE, DeviceEvents, Label, TimedEvent
 from podsim.workloads.profile.xplane import read_xplane
 
 MAX_BYTES = 2**30  # Of one file, once unpacked. Reading takes about ten times that in memory.
@@ -102,9 +93,9 @@ def _devices_of(events: list[dict[str, Any]]) -> list[DeviceEvents]:
     planes = {pid: found for pid, _, name in named("process_name") if (found := PLANE.search(name))}
     devices = {int(found[1]): DeviceEvents(int(found[1])) for found in planes.values()}
     lines = {
-        (pid, tid): devices[int(planes[pid][1])].lines[SPARSECORE_OPS if planes[pid][2] else name]
+        (pid, tid): devices[int(planes[pid][1])].line(name, is_sparsecore=bool(planes[pid][2]))
         for pid, tid, name in named("thread_name")
-        if pid in planes and name in ((OPS, SPARSECORE_OPS) if planes[pid][2] else LINES)
+        if pid in planes
     }
     for event in events:
         if event.get("ph") == "X" and (line := lines.get((event["pid"], event["tid"]))) is not None:

@@ -6,16 +6,7 @@ from typing import Any
 
 from podsim.inputs.errors import InputError
 from podsim.inputs.protobuf import message_classes
-from podsim.workloads.profile.events import (
-    LINES,
-    OPS,
-    OWN_CLOCK,
-    PLANE,
-    SPARSECORE_OPS,
-    DeviceEvents,
-    Label,
-    TimedEvent,
-)
+from podsim.workloads.profile.events import OPS, OWN_CLOCK, PLANE, DeviceEvents, Label, TimedEvent
 
 _VALUES = ["double", "uint64", "int64", "string", "bytes"]
 _MESSAGES = {
@@ -81,12 +72,9 @@ def _add_plane(device: DeviceEvents, plane: Any, origin: int, is_sparsecore: boo
     offset, duration = (next((key for key in names if names[key] == name), None) for name in OWN_CLOCK)
     labels: dict[int, Label] = {}
     for line in plane.lines:
-        if line.name not in ((OPS, SPARSECORE_OPS) if is_sparsecore else LINES):
+        if (events := device.line(line.name, is_sparsecore)) is None:
             continue
-        events, first = (
-            device.lines[SPARSECORE_OPS if is_sparsecore else line.name],
-            line.timestamp_ns - origin,
-        )
+        first = line.timestamp_ns - origin
         for event in line.events:
             if event.key not in labels:
                 shared = metadata[event.key]
