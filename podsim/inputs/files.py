@@ -1,6 +1,8 @@
 """Finding and reading files."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +54,22 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {error.strerror or error}; check the path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
+    """A file's bytes, unpacked if it is gzip under any name. `remedy` is for more than `limit` of them."""
+    with reading(path):
+        with path.open("rb") as file:
+            is_packed = file.read(2) == b"\x1f\x8b" or path.suffix == ".gz"
+        try:
+            with gzip.open(path) if is_packed else path.open("rb") as file:
+                # `read` reserves all the memory that it is asked for.
+                data = file.read(limit + 1 if is_packed else min(path.stat().st_size, limit + 1))
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise InputError(f"{path} is cut short, or is not gzip; copy the whole file again") from None
+    if len(data) > limit:
+        raise InputError(f"{path} is past the limit of {show_size(limit)}; {remedy}")
+    return data
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -1,14 +1,12 @@
 """Trace files: one for each rank, holding protobuf messages that each follow their length."""
 
-import gzip
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.files import reading
-from podsim.inputs.units import counted, show_size
+from podsim.inputs.units import counted
 
 MAX_BYTES = 2**31
 _RANKED = re.compile(r"(.+)\.(0|[1-9]\d{0,8})\.et(\.gz)?", re.DOTALL)
@@ -70,23 +68,6 @@ def one_rank_file(stem: Path, rank: int) -> Path:
     if rank not in (present := files_present(stem)):
         raise InputError(f"there is no {rank_file(stem, rank)}; give one of the ranks {brief(list(present))}")
     return present[rank]
-
-
-def read_bytes(path: Path) -> bytes:
-    """Chakra's own tools take gzip under either name."""
-    with reading(path):
-        with path.open("rb") as file:
-            is_packed = file.read(2) == b"\x1f\x8b"
-        try:
-            with (gzip.open if is_packed else open)(path, "rb") as file:
-                data: bytes = file.read(
-                    MAX_BYTES + 1 if is_packed else min(path.stat().st_size, MAX_BYTES + 1)
-                )
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise InputError(f"{path} is cut short or damaged; copy it again") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is past the limit of {show_size(MAX_BYTES)}; trace fewer steps")
-    return data
 
 
 def split(data: bytes) -> Iterator[bytes]:

@@ -1,16 +1,13 @@
 """Finding a profile's files, and reading them into the events of each device."""
 
-import gzip
 import json
 import math
 import re
-import zlib
 from pathlib import Path
 from typing import Any
 
 from podsim.inputs.errors import InputError
-from podsim.inputs.files import reading
-from podsim.inputs.units import show_size
+from podsim.inputs.files import read_bytes, reading
 from podsim.workloads.profile.events import OPS, OWN_CLOCK, PLANE, DeviceEvents, Label, TimedEvent
 from podsim.workloads.profile.xplane import read_xplane
 
@@ -59,14 +56,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _read(path: Path) -> list[DeviceEvents]:
-    with reading(path):
-        try:
-            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise InputError(f"{path} is cut short, or is not gzip; copy the whole file again") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is past the limit of {show_size(MAX_BYTES)}; profile fewer steps")
+    data = read_bytes(path, MAX_BYTES, "profile fewer steps")
     try:
         return _read_trace(data) if ".json" in path.name.lower() else read_xplane(data)
     except InputError as error:

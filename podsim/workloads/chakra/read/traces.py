@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from podsim.inputs.errors import InputError, brief
+from podsim.inputs.files import read_bytes
 from podsim.workloads.chakra import files
 from podsim.workloads.chakra.schema import (
     ALGORITHM,
@@ -77,7 +78,7 @@ def read_traces(paths: Sequence[Path]) -> list[Trace]:
     traces: list[Trace] = []
     last = None
     for path in paths:
-        data = files.read_bytes(path)
+        data = read_bytes(path, files.MAX_BYTES, "trace fewer steps")
         traces.append(replace(traces[-1], path=path) if data == last else _trace(path, data))
         last = data
     return traces
