@@ -16,6 +16,7 @@ from helpers import MB, loads, pod, run, send, us
 import podsim
 from podsim.fabric import register_link_model
 from podsim.network import register_router
+from podsim.network.routing.adaptive import Adaptive
 from podsim.program import Work
 from podsim.steps import BaseStep, register_step
 
@@ -80,6 +81,19 @@ def test_a_wrong_path_is_refused(path, fault):
 def test_a_path_over_a_dead_cable_is_refused():
     with pytest.raises(podsim.InputError, match="no working link leads from 1 to 2"):
         run(pod(5, routing="clockwise", faults=[{"link": [1, 2]}]), send(0, 2))
+
+
+def test_an_adapting_router_needs_packets():
+    register_router("own")(type("Own", (Adaptive,), {}))
+    with pytest.raises(podsim.InputError, match="only packets can be routed adaptively"):
+        run(pod(5, routing="own"), send(0, 2))
+
+
+def test_a_router_refuses_a_network_as_it_is_built():
+    register_router("own")(type("Own", (Adaptive,), {}))
+    one_way = networkx.cycle_graph(4, networkx.DiGraph)
+    with pytest.raises(podsim.InputError, match="needs a link each way"):
+        podsim.make_topology({"graph": one_way, "routing": "own"})
 
 
 def test_a_path_may_be_an_array():

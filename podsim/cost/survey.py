@@ -7,7 +7,6 @@ from podsim.clock import TICKS, check_span
 from podsim.compiled import Table, kernel, vectorised
 from podsim.cost.bounds import Demand
 from podsim.network import Routes
-from podsim.network.routing.routes import Adapting
 from podsim.network.symmetry import Symmetry
 from podsim.network.traffic.demand import Connections, Hubs, Pieces, Traffic
 
@@ -17,7 +16,7 @@ SLACK, SINGLE_SLACK = 1 - 1e-14, 1 - 1e-6
 
 def survey(traffic: Traffic, symmetry: Symmetry) -> Demand:
     floor, own_time = np.zeros((2, len(traffic.chips)))
-    if traffic.stream or isinstance(symmetry.topology.router, Adapting):
+    if traffic.stream or symmetry.topology.is_adaptive:
         return _without_routes(traffic)
     totals = np.zeros(len(symmetry.links))
     if traffic.hubs:

@@ -16,7 +16,7 @@ from podsim.arrays import Bools, Floats, Ints
 from podsim.chip import Chip
 from podsim.inputs.errors import InputError, brief, suggest
 from podsim.network.faults.timed import TimedFault
-from podsim.network.routing.routes import ROUTERS, Router, Routes
+from podsim.network.routing.routes import ROUTERS, Adapting, Router, Routes
 from podsim.network.wiring import Link, Wiring
 
 if TYPE_CHECKING:
@@ -220,6 +220,11 @@ class Topology(ABC):
     @cached_property
     def router(self) -> Router:
         return ROUTERS.find(self.router_name)(self)
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether each packet chooses its links. No default router lets it, so none need be made to ask."""
+        return self.routing is not None and isinstance(self.router, Adapting)
 
     @property
     def sprays(self) -> bool:

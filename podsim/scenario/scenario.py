@@ -152,7 +152,7 @@ class Scenario(Model):
     def context(self) -> Context:
         """What its steps are lowered for."""
         placement = self.place()
-        if placement.topology.routing == "adaptive" and not self.model.has_packets:
+        if placement.topology.is_adaptive and not self.model.has_packets:
             remedy = "add `link_model: packet`"
             raise InputError(f"only packets can be routed adaptively; {remedy}", "topology", "routing")
         return Context(placement, self.seed, match_equal=bool(self.programs) or callable(self.program))

@@ -207,8 +207,8 @@ class TopologySpec(Extensible):
                         "no cable changes in mid-run; give a fault `at` or `until`, or remove this"
                     )
             topology = replace(topology, reroute_time=self.reroute_time)
-        if self.routing == "adaptive":
-            _ = topology.router  # It refuses some networks, and that error belongs here, not in a step.
+        if self.routing:
+            _ = topology.router  # It may refuse the network, and that error belongs here, not in a step.
         return topology
 
     def _grid(self, shape: tuple[int, ...]) -> Topology:

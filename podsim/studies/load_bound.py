@@ -9,7 +9,6 @@ from podsim.cost.loads import link_loads, link_seconds
 from podsim.network import Loads, Messages, Topology
 from podsim.network.metrics.cuts import Cuts
 from podsim.network.metrics.hops import hops_from_chip
-from podsim.network.routing.routes import Adapting
 from podsim.network.symmetry import Symmetry
 from podsim.program import Transfer
 from podsim.steps import Context
@@ -21,7 +20,7 @@ PROBE_BYTES = 720_720 * 4  # For each pair. Any usual number of routes shares it
 def load_bound(context: Context, step: Synthetic) -> float:
     """The most that each chip can inject before a link is full, as a share of one link's rate."""
     topology, targets = context.topology, step.targets(context)
-    if isinstance(topology.router, Adapting) and topology.slices == 1:
+    if topology.is_adaptive and topology.slices == 1:
         seconds = _least_seconds(topology, targets)
     elif step.pattern == "uniform":
         seconds = link_seconds(topology, _uniform_loads(context)).max() / PROBE_BYTES
