@@ -163,8 +163,8 @@ def copies(kind: AnyKind) -> bool:
     return kind in ("all_reduce", "all_gather", "broadcast")
 
 
-def even_cuts(start: int, stop: int, parts: int) -> Ints:
-    """The `parts + 1` edges that cut a range as evenly as whole bytes allow.
+def even_cuts(start: int | Ints, stop: int | Ints, parts: int) -> Ints:
+    """The `parts + 1` edges that cut a range as evenly as whole bytes allow. Columns of ends give rows.
 
     >>> even_cuts(0, 10, 4).tolist()
     [0, 2, 5, 7, 10]

@@ -68,9 +68,8 @@ def _gather(size: int, group: Group) -> list[Stage]:
     shard_edges = even_cuts(0, size, group.size)
     stages = [_across_slices(group, shard_edges)] if len(rows) > 1 else []
     if rows.shape[1] > 1:
-        edges = np.array(
-            [even_cuts(*ends, count // rows.shape[1])[:-1] for ends in _blocks(shard_edges, len(rows))]
-        )
+        blocks = shard_edges[:: len(rows), None]  # What each node holds once the slices have pooled theirs.
+        edges = even_cuts(blocks[:-1], blocks[1:], count // rows.shape[1])[:, :-1]
         edges, plan = np.append(edges, size), _best_plan(group, size / count)
         stages += [_stage(plan, each, edges).on_rows(rows) for each in plan.rounds]
     return stages
@@ -79,11 +78,6 @@ def _gather(size: int, group: Group) -> list[Stage]:
 def _chunk_count(group: Group) -> int:
     nodes = int(group.geometry.rows.shape[1])
     return nodes * min(MOST_PARTS, max(1, CHUNKS // nodes))
-
-
-def _blocks(shard_edges: Ints, slices: int) -> list[tuple[int, int]]:
-    """The bytes that each node holds once the slices have pooled their shards."""
-    return list(zip(shard_edges[:-1:slices].tolist(), shard_edges[slices::slices].tolist(), strict=True))
 
 
 def _across_slices(group: Group, shard_edges: Ints) -> Stage:
@@ -95,15 +89,8 @@ def _across_slices(group: Group, shard_edges: Ints) -> Stage:
 def _stage(plan: GossipPlan, each: GossipRound, edges: Ints) -> Stage:
     path, first = np.stack([plan.sources, plan.targets], axis=1).ravel(), 2 * np.arange(len(plan.sources))
     steps = np.broadcast_to(1, len(each.chunks))
-    return Stage(
-        "copy",
-        path,
-        first.repeat(each.counts),
-        steps,
-        edges[each.chunks],
-        edges[each.chunks + 1],
-        packed=True,
-    )
+    start, stop = edges.take(each.chunks), edges[1:].take(each.chunks)
+    return Stage("copy", path, first.repeat(each.counts), steps, start, stop, packed=True)
 
 
 def _best_plan(group: Group, chunk: float) -> GossipPlan:
@@ -150,7 +137,7 @@ def _plan(group: Group, rounds: int | None) -> GossipPlan:
         np.random.default_rng(0).permutation(count),
     )
     since = np.full((cables.nodes, count), np.iinfo(np.int16).max, np.int16)
-    since[np.arange(count) * cables.nodes // count, np.arange(count)] = 0
+    since[inlets.order * cables.nodes // count, np.arange(count)] = 0
 
     limit, quickest = math.inf, byte_times.min()
     if rounds:  # Whole chunks on the quickest link, and a little for rounding.
