@@ -251,3 +251,10 @@ def test_the_order_of_keys_does_not_put_tensor_across_slices():
     )
     across = run({"dcn_tensor": 2, "ici_data": 4}, two)
     assert across.time > 2 * usual.time and "`tensor` crosses slices" in across.record("transformer").note
+
+
+def test_the_first_layer_is_not_simulated_apart_from_those_like_it():
+    history = run({"fsdp": 8}).history
+    names = [history.records[span.record].name for span in history.spans]
+    # A loop simulates up to two rounds, and the last layer differs, as it gathers the head's weights.
+    assert 0 < names.count("forward attention") <= 3

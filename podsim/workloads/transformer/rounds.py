@@ -35,13 +35,17 @@ def in_a_row(rounds: Sequence[LayerRound], context: Context) -> Program:
     """The chips end each round together, or shared links would scatter them and no two would repeat."""
 
     @cache
-    def overlapped(neighbours: tuple[LayerRound, LayerRound, LayerRound]) -> Program:
-        last, current, following = neighbours
-        program = together(current.body, following.gathers, last.reductions, current.offload)
+    def overlapped(neighbours: tuple[Program, LayerRound, Program]) -> Program:
+        reductions, current, gathers = neighbours
+        program = together(current.body, gathers, reductions, current.offload)
         return program and (*program, context.barrier())
 
+    # Only what runs beside a round sets it apart, so the first layer can be in the loop with the next ones.
     padded = [_REST, _REST, *rounds, _REST, _REST]
-    return rolled(list(zip(padded, padded[1:], padded[2:], strict=False)), overlapped)
+    threes = zip(padded, padded[1:], padded[2:], strict=False)
+    return rolled(
+        [(last.reductions, each, following.gathers) for last, each, following in threes], overlapped
+    )
 
 
 def rolled(items: Sequence[T], lower: Callable[[T], Program]) -> Program:
