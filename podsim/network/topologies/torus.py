@@ -185,14 +185,15 @@ class Torus(Topology):
         return shifts
 
     def offsets(self, sources: Ints, targets: Ints) -> Ints:
-        gaps = self.coordinates[targets] - self.coordinates[sources]
+        gaps = [along[targets] - along[sources] for along in self.coordinates.T]
         # Short axes come first, as a lap of a twisted one moves along the long ones.
         for axis in sorted(range(len(self.shape)), key=self.shape.__getitem__):
-            if self.wrap[axis]:
-                gaps -= gaps[..., axis, None] // self.shape[axis] * self.laps[axis]
+            laps = gaps[axis] // self.shape[axis]
+            for moved in np.flatnonzero(self.laps[axis]):
+                gaps[moved] -= laps * self.laps[axis, moved]
         code = (targets // self.slice_chips - sources // self.slice_chips) % self.slices
-        for axis, size in enumerate(self.shape):
-            code = code * 2 * size + gaps[..., axis] + size
+        for gap, size in zip(gaps, self.shape, strict=True):
+            code = code * (2 * size) + gap + size
         return code
 
 
