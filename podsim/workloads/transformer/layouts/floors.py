@@ -1,17 +1,20 @@
 """Lower bounds on a training step's time that need only one layer of each kind."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from podsim.program import Program
 from podsim.workloads.transformer.kernels import BF16
 from podsim.workloads.transformer.layouts.timing import least_time
 from podsim.workloads.transformer.model_step import TransformerBlock
+from podsim.workloads.transformer.models.architecture import Layer
 from podsim.workloads.transformer.training.costs import Pass
 from podsim.workloads.transformer.training.job import EXPERTS_OVER, SHARED_OVER
 from podsim.workloads.transformer.training.passes import Passes
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,14 @@ class SketchedPasses(Passes):
         Transfers along the axes `free` are left out.
         """
         job = self.job
-        key = self._key, job.recomputed, job.offloaded, job.layout.fsdp > 1, job.layout.pipeline > 1, free
-        if key not in self.known:
-            self.known[key] = sum(
-                count * self._both_ways(block, free) for block, count in Counter(job.blocks).items()
-            )
-        if job.layout not in self.known:
-            # More sharding may bring more links, so the weights count only once there is some.
-            self.known[job.layout] = self._weights() if job.layout.fsdp > 1 else 0
-        return float(max(self.known[key], self.known[job.layout]))
+        is_sharded = job.layout.fsdp > 1
+        key = self._dense_key, self._experts_key, job.recomputed, job.offloaded, is_sharded, free
+        # More sharding may bring more links, so the weights count only once there is some.
+        weights = self._shared(job.layout, self._weights) if is_sharded else 0
+        return float(max(self._shared(key, self._layers, free), weights))
+
+    def _layers(self, free: tuple[str, ...]) -> float:
+        return sum(count * self._both_ways(block, free) for block, count in Counter(self.job.blocks).items())
 
     def _both_ways(self, block: TransformerBlock, free: tuple[str, ...]) -> float:
         topology = self.mesh.context.topology
@@ -51,16 +53,27 @@ class SketchedPasses(Passes):
             seconds = max(seconds, least_time(moves, self.mesh.context.topology))
         return seconds
 
-    def _layer(self, block: TransformerBlock, way: Pass) -> Program:
+    def _dense(self, whole: Layer, way: Pass) -> tuple[Program, Program]:
         has_keys = way.backward and "attention" in self.job.recomputed  # They are then gathered already.
-        if (key := (self._key, block, way, has_keys)) not in self.known:
-            self.known[key] = super()._layer(block, way)
-        program: Program = self.known[key]
-        return program
+        return self._shared((self._dense_key, whole, way, has_keys), super()._dense, whole, way)
+
+    def _experts(self, block: TransformerBlock, way: Pass) -> Program:
+        return self._shared((self._experts_key, block, way), super()._experts, block, way)
+
+    def _shared(self, key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
+        if key not in self.known:
+            self.known[key] = make(*arguments)
+        return cast(T, self.known[key])
 
     @property
-    def _key(self) -> Hashable:
-        """All that a pass through a layer depends on, of what options differ in."""
-        job, settings, layout = self.job, self.job.settings, self.job.layout
-        ways = settings.context_attention, settings.dispatch, settings.expert_chunks
-        return job.sequences, layout.expert, layout.context, layout.tensor, ways
+    def _dense_key(self) -> Hashable:
+        """All that `_dense` depends on, of what options differ in."""
+        job = self.job
+        return job.sequences, job.layout.context, job.layout.tensor, job.settings.context_attention
+
+    @property
+    def _experts_key(self) -> Hashable:
+        """The same for `_experts`. Only slots, which are counted for each sequence, set tokens apart."""
+        job, settings = self.job, self.job.settings
+        tokens = job.tokens, job.sequences if settings.capacity_factor else None
+        return tokens, job.layout.expert, job.layout.tensor, settings.dispatch, settings.expert_chunks

@@ -6,7 +6,7 @@ how far the weights are sharded, the microbatches, and what is kept.
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from podsim.arrays import divisors
@@ -37,6 +37,7 @@ class TrainingOptions(StepOptions):
     def __init__(self, step: TrainingSettings, context: Context) -> None:
         super().__init__(step, context)
         self.step = step
+        self._mesh = cache(partial(Sketch.of, context))
         self._known: dict[Hashable, Any] = {}
         self._fitted: dict[Hashable, list[Changes]] = {}
 
@@ -171,7 +172,7 @@ class TrainingOptions(StepOptions):
         return passes.floor(free) * passes.job.schedule.span / passes.job.schedule.chunks
 
     def _passes(self, layout: Layout, changes: Changes) -> SketchedPasses:
-        return SketchedPasses(Sketch.of(self.context, layout), self._job(layout, changes), self._known)
+        return SketchedPasses(self._mesh(layout), self._job(layout, changes), self._known)
 
     def _job(self, layout: Layout, changes: Changes) -> TrainingJob:
         kept = {"none": ACTIVATIONS, "full": ()}.get(str(changes.get("remat")))

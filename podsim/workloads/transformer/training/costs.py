@@ -72,22 +72,23 @@ class TrainingCosts:
         )
 
     def experts(self, block: TransformerBlock, way: Pass) -> list[Cost]:
-        """For each place on the expert axis. With a capacity, the groups are equal and as fast as one."""
+        """For each place on the expert axis, or one for them all if they are alike."""
         job, dtype = self.job, self.job.settings.dtype
-        shapes, routed = _shapes(job.local(block.layer).expert_multiplies, way), job.routed(block)
+        shapes, routed = _shapes(job.local(block.layer).expert_multiplies, way), job.routed(block).by_expert
         efficiency = sustained_share(self.device, dtype)
+        # With a capacity, the groups are equal and as fast as one.
         efficiency *= 1 if job.settings.capacity_factor else self.device.training.experts
         costs = {}
         for place in set(routed):
             rows = tuple(Counter(count * job.layout.expert for count in place if count).items())
             costs[place] = _multiplies(self.device, rows, shapes, dtype, efficiency, way.backward)
-        return [costs[place] for place in routed]
+        return [costs[place] for place in (routed if len(costs) > 1 else costs)]
 
     def routing(self, block: TransformerBlock, way: Pass) -> Cost:
         """Bringing tokens into the order of their experts and back, and the experts' activation."""
         job, layer = self.job, self.job.local(block.layer)
         assert layer.experts
-        rows, stream = sum(map(sum, job.routed(block))), job.split(layer.hidden)
+        rows, stream = sum(job.routed(block).by_place), job.split(layer.hidden)
         values, passes = len(layer.expert_multiplies) * layer.experts.each.width, 2 if way.backward else 1
         activation = streaming(self.device, BF16 * rows * values * passes)
         if not job.settings.capacity_factor:

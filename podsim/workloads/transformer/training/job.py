@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from podsim.workloads.transformer.kernels import BF16, widths
 from podsim.workloads.transformer.layout import Layout
 from podsim.workloads.transformer.model_step import TransformerBlock
 from podsim.workloads.transformer.models.architecture import Architecture, Layer
-from podsim.workloads.transformer.routing import Shares
 from podsim.workloads.transformer.training.activations import ACTIVATIONS
 from podsim.workloads.transformer.training.schedule import PipelineSchedule
 from podsim.workloads.transformer.training.settings import TrainingSettings
@@ -30,8 +30,13 @@ _AXIS_NEEDED = {
     "dispatch": "expert",
 }
 
-Routed = tuple[tuple[int, ...], ...]
-"""The tokens that one device sends to each expert, as [place on the expert axis][expert there]."""
+
+class Routed(NamedTuple):
+    """The tokens that one device sends."""
+
+    by_expert: tuple[tuple[int, ...], ...]
+    """As [place on the expert axis][expert there]."""
+    by_place: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -81,10 +86,13 @@ class TrainingJob:
         settings, stages = self.settings, self.layout.pipeline
         order = settings.schedule or ("interleaved" if settings.virtual_stages else "1f1b")
         virtual = settings.virtual_stages or (2 if order == "interleaved" else 1)
-        sequences = ceil_div(settings.batch, self.batch_shards)
+        return PipelineSchedule(stages, settings.microbatches or self._usual_microbatches, virtual, order)
+
+    @property
+    def _usual_microbatches(self) -> int:
+        sequences, stages = ceil_div(self.settings.batch, self.batch_shards), self.layout.pipeline
         most = MICROBATCHES_A_STAGE * stages if stages > 1 else 1
-        usual = max(count for count in range(1, most + 1) if sequences % count == 0)
-        return PipelineSchedule(stages, settings.microbatches or usual, virtual, order)
+        return max(count for count in range(1, most + 1) if sequences % count == 0)
 
     @property
     def batch_shards(self) -> int:
@@ -149,14 +157,14 @@ class TrainingJob:
         """The tokens of one chunk that a device sends to each expert."""
         assert block.layer.experts
         rows = self.chunk_tokens * block.layer.experts.per_token
-        return _routed(block.shares, rows, self.layout.expert, self.settings.capacity_factor)
+        return _routed(block, rows, self.layout.expert, self.settings.capacity_factor)
 
     def activation_bytes(self, names: frozenset[str], block: TransformerBlock) -> int:
         """The size of some activations of one layer, on the device with the busiest experts."""
         each_token, each_row = _activation_widths(
             self.local(block.layer), self.split(self.model.hidden), names
         )
-        rows = max(map(sum, self.routed(block))) if each_row else 0
+        rows = max(self.routed(block).by_place) if each_row else 0
         return BF16 * (
             self.tokens * each_token + self.settings.expert_chunks * self.layout.expert * rows * each_row
         )
@@ -222,11 +230,13 @@ def _activation_widths(local: Layer, stream: int, names: frozenset[str]) -> tupl
 
 
 @lru_cache(maxsize=2**12)
-def _routed(shares: Shares, rows: int, places: int, capacity_factor: float | None) -> Routed:
+def _routed(block: TransformerBlock, rows: int, places: int, capacity_factor: float | None) -> Routed:
+    shares = block.shares  # The block is far quicker to hash.
     if capacity_factor:
         counts = np.full(len(shares), math.ceil(capacity_factor * rows / len(shares)))
     elif len(set(shares)) == 1 and rows >= len(shares):
         counts = np.full(len(shares), ceil_div(rows, len(shares)))
     else:
         counts = np.diff(np.rint(np.cumsum([0, *shares]) * rows)).astype(np.int64)
-    return tuple(map(tuple, counts.reshape(places, -1).tolist()))
+    by_expert = tuple(map(tuple, counts.reshape(places, -1).tolist()))
+    return Routed(by_expert, tuple(map(sum, by_expert)))

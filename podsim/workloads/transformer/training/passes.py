@@ -68,8 +68,13 @@ class Passes:
         return copying + self._layer(block, Pass.recompute(self.job)) + self._layer(block, BACKWARD)
 
     def _layer(self, block: TransformerBlock, way: Pass) -> Program:
-        experts, way = self._experts(block, way), way.in_dense_parts(block.layer)
-        job, mesh, costs, layer = self.job, self.mesh, self.costs, self.job.local(block.layer)
+        experts = self._experts(block, way) if block.layer.experts else ()
+        dense, elementwise = self._dense(block.layer, way.in_dense_parts(block.layer))
+        return (experts + dense if way.backward else dense + experts) + elementwise
+
+    def _dense(self, whole: Layer, way: Pass) -> tuple[Program, Program]:
+        """Attention with the multiplies that every token takes, and the layer's elementwise work."""
+        job, mesh, costs, layer = self.job, self.mesh, self.costs, self.job.local(whole)
         projections, mlp = (costs.dense(each, way) for each in (layer.projections, layer.dense_multiplies))
         halves = [("projections", projections, "out"), ("MLP", mlp, "down")]
         if layer.is_parallel:
@@ -77,9 +82,9 @@ class Passes:
         dense = [
             self._summed(f"{way.name} {name}", [cost], job.tokens, way, last) for name, cost, last in halves
         ]
-        parts = [dense[0] + self._attention(layer, way), *dense[1:], experts]
+        parts = [dense[0] + self._attention(layer, way), *dense[1:]]
         rest = mesh.work(f"{way.name} elementwise", "elementwise", costs.elementwise(layer, way))
-        return sum(reversed(parts) if way.backward else parts, ()) + rest
+        return sum(reversed(parts) if way.backward else parts, ()), rest
 
     def _attention(self, layer: Layer, way: Pass) -> Program:
         """Along the context axis, each device needs the others' keys and values, and owes them gradients."""
@@ -109,9 +114,9 @@ class Passes:
         Each chunk is computed beside the next one's trip there and the last one's trip back.
         """
         job, mesh = self.job, self.mesh
-        if not (block.layer.experts and way.made & set(MLP)):
+        if way.made.isdisjoint(MLP):
             return ()
-        rows, size = list(map(sum, job.routed(block))), BF16 * job.split(job.model.hidden)
+        rows, size = job.routed(block).by_place, BF16 * job.split(job.model.hidden)
         if job.ring_tokens:
             dispatch, combine = mesh.round_experts_and_back(job.ring_tokens * size, way.name)
         else:
