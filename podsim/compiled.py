@@ -8,18 +8,20 @@ from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from podsim.support import progress
 from podsim.support.signals import whole_imports
 
 with whole_imports():  # A result's tables and figures can be the first to need Numba.
     import numba
-    from numba.core import event
+    from llvmlite import ir
+    from numba.core import cgutils, event
     from numba.cpython.unsafe.numbers import leading_zeros
-    from numba.extending import is_jitted, overload
+    from numba.extending import intrinsic, is_jitted, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,6 +35,7 @@ _ONLY_FOR_KERNELS = {
     "no_cfunc_wrapper": True,
     "forceinline": True,
 }
+TO_WRITE, INTO_EVERY_CACHE, AS_DATA = 1, 3, 1  # The arguments of `llvm.prefetch`.
 
 
 def kernel(function: F) -> F:
@@ -56,6 +59,11 @@ def helper(function: F) -> F:
 def hot(function: F) -> F:
     """A helper that counts no references, which would take most of its time. It cannot return an array."""
     return cast(F, numba.njit(**_ONLY_FOR_KERNELS, _nrt=False)(function))
+
+
+def outlined(function: F) -> F:
+    """A `hot` helper that is too long and too rarely called to be copied into each caller."""
+    return cast(F, numba.njit(**_ONLY_FOR_KERNELS | {"forceinline": False}, _nrt=False)(function))
 
 
 def vectorised(function: F) -> F:
@@ -83,6 +91,30 @@ def highest_bit(value: int) -> int:
 @overload(highest_bit, jit_options={"forceinline": True})
 def _compiled_highest_bit(value):  # type: ignore[no-untyped-def]
     return lambda value: 63 - leading_zeros(np.int64(value))
+
+
+def prefetch(table: Table, row: int) -> None:
+    """Hint that a row will soon be used. It changes no result, and the row need not exist."""
+
+
+@overload(prefetch, jit_options={"forceinline": True})
+def _compiled_prefetch(table, row):  # type: ignore[no-untyped-def]
+    return lambda table, row: _prefetch_lines(table, np.int64(row))
+
+
+@intrinsic
+def _prefetch_lines(typing, table, row):  # type: ignore[no-untyped-def]
+    def build(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
+        data = context.make_array(table)(context, builder, arguments[0]).data
+        start = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        size = context.get_abi_sizeof(context.get_data_type(table.dtype))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        for offset in (*range(0, size - 1, 64), size - 1):
+            place = builder.gep(start, [cgutils.int32_t(offset)])
+            builder.call(hint, [place, *map(cgutils.int32_t, (TO_WRITE, INTO_EVERY_CACHE, AS_DATA))])
+
+    return numba.void(table, row), build
 
 
 def _imports_digest(name: str) -> bytes:
@@ -124,17 +156,19 @@ def _import_array_maths() -> None:
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
-    """Says once why the first run after an install is slow."""
+    """Says once why the first run after an install is slow, and keeps that time out of forecasts."""
 
     said = False
+    starts: ClassVar[list[float]] = []
 
     def on_start(self, started: Any) -> None:
+        self.starts.append(progress.work_seconds())
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("podsim."):
             self.said = True
             print("podsim: compiling, which is needed once after an install ...", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
-        pass
+        progress.leave_out(progress.work_seconds() - self.starts.pop())
 
 
 event.register("numba:compile", _Notice())

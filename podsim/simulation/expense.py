@@ -1,13 +1,13 @@
 """What a run will cost the machine. One that is too large is refused, and a long one is announced."""
 
 import logging
-import time
 from collections.abc import Sequence
 
 from podsim.collectives.patterns import limits
 from podsim.network.traffic.demand import Traffic
 from podsim.program import Section, Visit
 from podsim.simulation.binding import Binding, RoutedTransfer
+from podsim.support import progress
 
 START_BYTES = 250e6  # Python, NumPy and the compiled engine.
 CHIP_BYTES, LINK_BYTES = 3000, 900  # A chip's process, and a link's state and curve.
@@ -18,7 +18,6 @@ HOLD_BYTES = 100  # What held a chip in one run that the link model timed.
 HOP_SECONDS, OPERATION_SECONDS, DENSE_SECONDS = 0.6e-6, 5e-6, 0.4e-6
 LONG_RUN = 120  # Seconds. Anything longer is announced.
 FIRST_LOOK = 20  # The seconds after which a run's own progress says how long it will take.
-REMEDY = "use fewer chips or rounds, or remove what sets chips apart, such as a late chip, a fault or jitter"
 
 
 class Expense:
@@ -36,12 +35,12 @@ class Expense:
                     self.fixed_bytes += LINK_BYTES * len(symmetry.links)
                 self.fixed_bytes += _bytes(routed.traffic)
                 hop_seconds[routed] = _seconds(routed.traffic)
-                limits.check_memory(self.fixed_bytes, REMEDY)
+                limits.check_memory(self.fixed_bytes, limits.MORE_ALIKE)
             chips, runs = len(symmetry.representatives_in(op.chips)), runs if all_rounds else 1
             self.growing_bytes += runs * chips * (HOLD_BYTES * bool(routed) + TIMES_BYTES * has_jitter)
             self.seconds += runs * (chips * OPERATION_SECONDS + (hop_seconds[routed] if routed else 0))
-        limits.check_memory(self.fixed_bytes + self.growing_bytes, REMEDY, at_least=False)
-        self.is_announced, self.began = False, time.process_time()
+        limits.check_memory(self.fixed_bytes + self.growing_bytes, limits.MORE_ALIKE, at_least=False)
+        self.is_announced, self.began = False, progress.work_seconds()
         self._checked_bytes = 0.0
         self._may_copy = not all_rounds and any(visit.runs > 1 for visit in visits)
         self._announce(self.seconds, "this run will take roughly {}")
@@ -51,8 +50,8 @@ class Expense:
         kept = times * TIMES_BYTES + holds * HOLD_BYTES
         if kept > self._checked_bytes + START_BYTES:
             self._checked_bytes = kept
-            limits.check_memory(self.fixed_bytes + kept, REMEDY)
-        if share and not self.is_announced and (spent := time.process_time() - self.began) > FIRST_LOOK:
+            limits.check_memory(self.fixed_bytes + kept, limits.MORE_ALIKE)
+        if share and not self.is_announced and (spent := progress.work_seconds() - self.began) > FIRST_LOOK:
             proviso = ", unless its loops begin to repeat exactly" * self._may_copy
             self._announce(spent / share, "at the rate so far, this run will take {}" + proviso)
 
@@ -60,7 +59,8 @@ class Expense:
         if seconds > LONG_RUN:
             self.is_announced = True
             length = f"{seconds / 60:,.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
-            logging.getLogger("podsim").warning(f"podsim: {words.format(length)}. To shorten it, {REMEDY}")
+            forecast = words.format(length)
+            logging.getLogger("podsim").warning(f"podsim: {forecast}. To shorten it, {limits.MORE_ALIKE}")
 
 
 def _bytes(traffic: Traffic) -> float:

@@ -1,5 +1,6 @@
 """Telling whoever waits how far some work has got, from wherever it is done."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -7,6 +8,17 @@ from contextvars import ContextVar
 Listener = Callable[[float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_left_out = 0.0
+
+
+def work_seconds() -> float:
+    """A clock of this process's CPU time, without what is spent only once, such as on compiling."""
+    return time.process_time() - _left_out
+
+
+def leave_out(seconds: float) -> None:
+    global _left_out
+    _left_out += seconds
 
 
 def done(share: float) -> None:

@@ -1,11 +1,16 @@
 """A run that is too large is refused, a long one is announced, and slow routing is avoided."""
 
+from types import SimpleNamespace
+
+import numba
 import pytest
+from numba.core.event import trigger_event
 
 import podsim
 from podsim import InputError
 from podsim.network.routing import balanced
 from podsim.simulation import expense
+from podsim.support import progress
 
 LATE, REDUCE = {"compute": {"time": "100 us", "chips": [3]}}, {"all_reduce": {"size": "1 GB"}}
 LOOP = {"topology": "4x4", "program": [LATE, {"repeat": {"times": 1000, "program": [REDUCE]}}]}
@@ -34,6 +39,25 @@ def test_a_slow_start_to_a_loop_is_not_taken_for_its_whole_length(monkeypatch, c
     podsim.run(LOOP)
     (message,) = caplog.messages
     assert "unless its loops begin to repeat exactly" in message
+
+
+def test_compiling_is_not_taken_for_a_slow_run(monkeypatch, caplog):
+    podsim.run(LOOP)
+    clock = SimpleNamespace(seconds=0)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(process_time=lambda: clock.seconds))
+    monkeypatch.setattr(progress, "_left_out", 0.0)
+
+    def spend(share):
+        clock.seconds += 1000
+
+    def compile_slowly(share):
+        with trigger_event("numba:compile", {"dispatcher": numba.njit(spend)}):
+            spend(share)
+
+    podsim.run(LOOP, on_progress=compile_slowly)
+    assert not caplog.messages
+    podsim.run(LOOP, on_progress=spend)
+    assert "at the rate so far" in caplog.text
 
 
 @pytest.mark.parametrize("kind", ["all_reduce", "all_gather"])

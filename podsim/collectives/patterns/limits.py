@@ -18,7 +18,7 @@ SCHEDULED_PIECE_BYTES = 180  # While a schedule is laid out, which is for all ch
 RELAYED_BYTES = 1000  # A message of an all-to-all in stages.
 HUB_COPIES = 2  # A dense all-to-all holds its tables, and as much again while it runs.
 FEWER_CHIPS = "use fewer chips, or limit it to some axes with `over`"
-MORE_ALIKE = "use fewer chips, or remove what sets them apart, such as a late chip, a fault or jitter"
+MORE_ALIKE = "use fewer chips or rounds, or remove what sets chips apart: a late chip, a fault or jitter"
 
 
 def memory_limit() -> int:
