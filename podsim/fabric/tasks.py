@@ -29,8 +29,6 @@ TASK = record(
 class TaskTables(NamedTuple):
     tasks: Table
     followers: Ints
-    task_of_member: Ints
-    """One more than each member's task, or 0 if it has none."""
     # Lists, as `push` keeps them.
     ended: Ints
     """Tasks whose followers have yet to be told."""
@@ -43,7 +41,7 @@ class Tasks:
 
     def __init__(self, fabric: StagedFabric) -> None:
         self.fabric, self.count, self.edges = fabric, 0, 0
-        self.tables = TaskTables(np.zeros(0, TASK), *np.zeros((4, 1), np.uint32))
+        self.tables = TaskTables(np.zeros(0, TASK), *np.zeros((3, 1), np.uint32))
 
     def add(self, count: int, earlier: Ints, later: Ints) -> int:
         first, first_edge, old = self.count, self.edges, self.tables
@@ -66,10 +64,8 @@ class Tasks:
         tasks["start"], tasks["delay"] = 0, delays
 
     def attach(self, tasks: Ints, run: int) -> None:
-        self.fit_members()
-        members = slice(first := self.fabric.rows[run].members, first + len(tasks))
-        self.tables.task_of_member[members] = tasks + 1
-        self.tables.tasks["timer"][tasks] = self.fabric.tables.members["timer"][members]
+        members = self.fabric.tables.members[self.fabric.rows[run].members :][: len(tasks)]
+        members["task"], self.tables.tasks["timer"][tasks] = tasks + 1, members["timer"]
 
     def begin(self, tasks: list[int], time: int) -> None:
         _begin(self.fabric.tables.calendar, self.tables, np.array(tasks), time)
@@ -85,11 +81,6 @@ class Tasks:
         tasks = self.tables.tasks[first : first + count]
         return tasks["start"], tasks["end"]
 
-    def fit_members(self) -> None:
-        """Make room for all the members that the fabric now has."""
-        if len(self.tables.task_of_member) < (members := self.fabric.filled.members):
-            self.tables = self.tables._replace(task_of_member=at_least(self.tables.task_of_member, members))
-
 
 @kernel
 def _begin(events: calendar.Calendar, graph: TaskTables, tasks: Ints, time: int) -> None:
@@ -102,9 +93,9 @@ def end_finished(tables: Tables, graph: TaskTables) -> None:
     """End the tasks of the members that have finished. Only members without one stay in that list."""
     count, tables.finished[0] = tables.finished[0], 0
     for member in tables.finished[1 : count + 1]:
-        task = graph.task_of_member[member]
+        task = tables.members[member].task
         if task:
-            graph.task_of_member[member] = 0
+            tables.members[member].task = 0
             _end(tables.calendar, graph, task - 1, calendar.now(tables.calendar))
         else:
             push(tables.finished, member)

@@ -93,16 +93,16 @@ class Scheduled:
                 sources, targets, legs = _merge_equal(symmetry, sources, targets)
 
         check_routes(self.topology, sources, targets)
-        chips = members_among(symmetry, self.members.ravel())
-        connections = connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets))
-        pieces = Pieces(stages, first, steps, sizes.astype(float), legs, len(self.adds))
-        waits = None
-        if self.waits is not None:  # They replace the stages. Each piece is there once for every group.
+        pieces, waits = Pieces(stages, first, steps, sizes.astype(float), legs, len(self.adds)), None
+        if self.waits is None:
+            sources, targets, pieces = _by_sender(sources, targets, pieces)
+        else:  # They replace the stages. Each piece is there once for every group.
             pieces = pieces._replace(stages=np.zeros_like(stages), stage_count=1)
             waits = (self.waits[:, :, None] * len(groups) + np.arange(len(groups))).reshape(2, -1)
+        chips = members_among(symmetry, self.members.ravel())
         return Traffic(
             chips,
-            connections,
+            connect(symmetry, chips, sources, targets, self.topology.routes(sources, targets)),
             pieces,
             waits=waits,
             hbm_passes=(1, round(1 + (MOST_HBM_PASSES[1] - 1) * self.adds.mean())),
@@ -165,6 +165,14 @@ def _loads(symmetry: Symmetry, members: Ints, sources: Ints, targets: Ints, size
     group, pair = np.nonzero(symmetry.represents(members)[:, sources])
     messages = Messages(members[group, sources[pair]], members[group, targets[pair]], sizes[pair])
     return symmetry.unfolded(link_loads(symmetry.topology, [messages]))
+
+
+def _by_sender(sources: Ints, targets: Ints, pieces: Pieces) -> tuple[Ints, Ints, Pieces]:
+    """Connections and pieces in order of their senders, so that an engine goes through memory in order."""
+    stages, first, steps, sizes, legs, stage_count = pieces
+    own, order = np.lexsort([sources[legs[first]], stages]), np.argsort(sources, kind="stable")
+    pieces = Pieces(stages, first[own], steps[own], sizes[own], np.argsort(order)[legs], stage_count)
+    return sources[order], targets[order], pieces
 
 
 def _merge_equal(symmetry: Symmetry, sources: Ints, targets: Ints) -> tuple[Ints, Ints, Ints]:

@@ -63,5 +63,5 @@ def note_join(tables: FlowTables, member: int) -> None:
 @hot
 def _end_step_within(tables: FlowTables, ticks: float) -> None:
     timer, now = tables.calendar.timers[STEP_TIMER], calendar.now(tables.calendar)
-    if not tables.state[0].is_step_due and (timer.slot == NONE or ticks < timer.time - now):
+    if not tables.state[0].is_step_due and (timer.place == NONE or ticks < timer.time - now):
         calendar.schedule(tables.calendar, STEP_TIMER, now + int(ticks))

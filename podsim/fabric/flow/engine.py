@@ -3,32 +3,38 @@
 from podsim.arrays import NONE
 from podsim.compiled import hot, kernel
 from podsim.fabric import calendar
-from podsim.fabric.flow import background, sending, sharing, trails
+from podsim.fabric.flow import background, lookahead, sending, sharing, trails
 from podsim.fabric.flow.tables import EXCHANGED, SENT, STEP, FlowTables
 from podsim.fabric.stages import moving
 from podsim.fabric.stages.tables import ARRIVED, JOIN, PAUSED, listed
+from podsim.fabric.tasks import TaskTables, end_finished
 
 MOST_EFFORT = 2**20  # Python gets a turn this often, for Ctrl-C and progress.
 
 
 @kernel
-def advance(tables: FlowTables, until: int) -> int:
+def advance(tables: FlowTables, graph: TaskTables, until: int) -> int:
     """Run the events before `until`, or up to the first time at which members finish.
+
+    A member that has a task only ends that, and the loop goes on unless the task has no followers.
 
     Returns that time, or else one before which nothing happens, or PAUSED if Python should have a turn.
     """
-    state = tables.state[0]
+    state, fetched = tables.state[0], 0
     while state.effort < MOST_EFFORT and state.changes + state.links <= len(tables.changes):
         timer = calendar.pop_due(tables.calendar)
         if timer != NONE:
             _handle(tables, timer)
             state.effort += 1
+            fetched = fetched - 1 if fetched else lookahead.fetch_coming(tables)
         elif tables.switched[0] or tables.rising[0]:
             _find_rates(tables)
         elif state.is_step_due:
             break
         elif tables.finished[0]:
-            return calendar.now(tables.calendar)
+            end_finished(tables, graph)
+            if tables.finished[0] or graph.exits[0]:
+                return calendar.now(tables.calendar)
         else:
             time = calendar.move_on(tables.calendar, until)
             if time >= until:

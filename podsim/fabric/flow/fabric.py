@@ -9,7 +9,7 @@ import numpy as np
 
 from podsim.arrays import NONE, Bools, Floats, Ints
 from podsim.fabric.calendar import Calendar
-from podsim.fabric.flow import changing, engine, packing, tables, tasks
+from podsim.fabric.flow import changing, engine, packing, tables
 from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Holds
 from podsim.fabric.stages.changing import ChangingFabric
@@ -53,7 +53,7 @@ class FlowFabric(ChangingFabric):
         self.tables = _empty_tables(capacities, len(symmetry.links), grain)
         self.nominal = self.tables.resources["capacity"].copy()
         self.closed_trails = bytearray()
-        self.tasks: Tasks | None = None
+        self.tasks = Tasks(self)
         self.new_timers(tables.STEP, 0, 1)
 
     @cached_property
@@ -89,10 +89,7 @@ class FlowFabric(ChangingFabric):
         if state["is_step_due"] and not self.tables.switched[0]:
             state["is_step_due"] = False
             self.stepper.take_step(self.tables, self.now)
-        if self.tasks:
-            self.tasks.fit_members()
-            return tasks.advance(self.tables, self.tasks.tables, until)
-        return engine.advance(self.tables, until)
+        return engine.advance(self.tables, self.tasks.tables, until)
 
     def set_speeds(self, speeds: Floats, avoided: Bools) -> None:
         if "stepper" in vars(self):
@@ -103,7 +100,7 @@ class FlowFabric(ChangingFabric):
         self.tables.speeds[:], state["effort"] = speeds, 0
         capacities = np.ceil(self.nominal[: self.links] * speeds / state["grain"]) * state["grain"]
         changing.set_capacities(self.tables, links, capacities)
-        engine.advance(self.tables, self.now)
+        engine.advance(self.tables, self.tasks.tables, self.now)
 
     def reroute(self, run: int, traffic: Traffic) -> None:
         if traffic.hubs:
@@ -134,7 +131,6 @@ class FlowFabric(ChangingFabric):
         return packed.sprayed() if sprays and len(connections.rates) > len(connections.sources) else packed
 
     def task_runner(self) -> Tasks:
-        self.tasks = Tasks(self)
         return self.tasks
 
     def close(self, run: int) -> None:

@@ -138,6 +138,8 @@ class FlowTables(NamedTuple):
     runs: Table
     heap: Table
     changes: Table
+    coming: Ints
+    """Room for the timers that `lookahead.py` looks at."""
     # Lists, as `push` keeps them.
     switched: Ints
     """Flows that have started or stopped since rates were last found."""

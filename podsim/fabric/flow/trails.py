@@ -77,9 +77,10 @@ def _busiest_link(tables: FlowTables, flow: Row) -> tuple[int, float]:
         return int(busiest), 0.0
     most = _share_in_use(tables.resources[busiest])
     for use in tables.uses[flow.first_use : flow.end_use]:
-        share = _share_in_use(tables.resources[use.resource]) if use.resource < links else 0.0
-        if share > most:
-            busiest, most = np.int64(use.resource), share
+        if use.resource < links and use.resource != flow.narrowest:
+            share = _share_in_use(tables.resources[use.resource])
+            if share > most:
+                busiest, most = np.int64(use.resource), share
     return int(busiest), most
 
 

@@ -22,12 +22,13 @@ MOST_EFFORT = 2**21  # Python gets a turn this often, for Ctrl-C and progress.
 @kernel
 def advance(tables: PacketTables, until: int) -> int:
     """As the flow engine's. It also pauses when it is short of rows for packets or credits."""
-    state = tables.state[0]
+    state, fetched = tables.state[0], 0
     while state.effort < MOST_EFFORT and _has_room(tables):
         timer = calendar.pop_due(tables.calendar)
         if timer != NONE:
             _handle(tables, tables.calendar.timers[timer])
             state.effort += 1
+            fetched = fetched - 1 if fetched else lookahead.for_timers(tables)
         elif tables.finished[0]:
             return calendar.now(tables.calendar)
         else:
@@ -55,7 +56,6 @@ def _has_room(tables: PacketTables) -> bool:
 def _handle(tables: PacketTables, timer: Row) -> None:
     """An event may bring a packet to a node, and that may give a link something to send."""
     packet = link = NONE
-    lookahead.for_timers(tables, timer)
     if timer.kind == PACKET_DUE:
         packet = links.land_packet(tables, tables.packet_wires[timer.owner])
     elif timer.kind == LINK_FREE:

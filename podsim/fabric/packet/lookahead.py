@@ -3,44 +3,14 @@
 On a large pod, the engine would otherwise spend most of its time waiting for memory.
 """
 
-import numba
-import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
-
 from podsim.arrays import NONE
-from podsim.compiled import Row, Table, hot
+from podsim.compiled import Row, hot, prefetch
+from podsim.fabric import calendar
 from podsim.fabric.packet import senders, wires
 from podsim.fabric.packet.queues import channel_of
 from podsim.fabric.packet.tables import FLOW_DUE, LINK_FREE, STREAM_DUE, PacketTables
 
 FAR, NEAR = 12, 6  # Arrivals ahead. What the near look needs to know, the far one has fetched.
-TO_WRITE, INTO_EVERY_CACHE, AS_DATA = 1, 3, 1  # The arguments of `llvm.prefetch`.
-
-
-def prefetch(table: Table, row: int) -> None:
-    """Hint that a row will soon be used. It changes no result, and the row need not exist."""
-
-
-@overload(prefetch, jit_options={"forceinline": True})
-def _compiled_prefetch(table, row):  # type: ignore[no-untyped-def]
-    return lambda table, row: _prefetch_lines(table, np.int64(row))
-
-
-@intrinsic
-def _prefetch_lines(typing, table, row):  # type: ignore[no-untyped-def]
-    def build(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
-        data = context.make_array(table)(context, builder, arguments[0]).data
-        start = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        size = context.get_abi_sizeof(context.get_data_type(table.dtype))
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        for offset in (*range(0, size - 1, 64), size - 1):
-            place = builder.gep(start, [cgutils.int32_t(offset)])
-            builder.call(hint, [place, *map(cgutils.int32_t, (TO_WRITE, INTO_EVERY_CACHE, AS_DATA))])
-
-    return numba.void(table, row), build
 
 
 @hot
@@ -68,24 +38,26 @@ def for_credits(tables: PacketTables, wire: Row) -> None:
 
 
 @hot
-def for_timers(tables: PacketTables, timer: Row) -> None:
-    """`timer` is due now, and so are those behind it in the calendar."""
-    if timer.next == NONE:
-        return
-    near = tables.calendar.timers[timer.next]
-    if near.kind == LINK_FREE:
-        prefetch(tables.channels, tables.links[near.owner].first_wanted)
-    elif FLOW_DUE <= near.kind <= STREAM_DUE and tables.senders[near.owner].packets_left:
-        sender = tables.senders[near.owner]
-        _for_link(tables, senders.first_link(tables, sender), sender.lane)
-        prefetch(tables.messages, sender.cargo + 1)
-    if near.next != NONE:
-        far = tables.calendar.timers[near.next]
-        prefetch(tables.calendar.timers, far.next)
-        if far.kind == LINK_FREE:
-            prefetch(tables.links, far.owner)
+def for_timers(tables: PacketTables) -> int:
+    """Returns how many events may pass before the next call."""
+    timers = tables.calendar.timers
+    coming = tables.coming[: calendar.list_coming(tables.calendar, tables.coming)]
+    for index in coming:
+        prefetch(timers, index)
+    for index in coming:
+        if timers[index].kind == LINK_FREE:
+            prefetch(tables.links, timers[index].owner)
         else:
-            prefetch(tables.senders, far.owner)
+            prefetch(tables.senders, timers[index].owner)
+    for index in coming:
+        timer = timers[index]
+        if timer.kind == LINK_FREE:
+            prefetch(tables.channels, tables.links[timer.owner].first_wanted)
+        elif FLOW_DUE <= timer.kind <= STREAM_DUE and tables.senders[timer.owner].packets_left:
+            sender = tables.senders[timer.owner]
+            _for_link(tables, senders.first_link(tables, sender), sender.lane)
+            prefetch(tables.messages, sender.cargo + 1)
+    return len(coming) or len(tables.coming)
 
 
 @hot

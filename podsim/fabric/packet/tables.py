@@ -165,6 +165,8 @@ class PacketTables(NamedTuple):
     strayed: Ints
     """The bytes that each link has gained or lost by those, for each run that may have had such packets."""
     changes: Table
+    coming: Ints
+    """Room for the timers that `lookahead.py` looks at."""
     connections: Table
     legs: Ints
     pieces: Table

@@ -10,6 +10,7 @@ import numpy as np
 
 from podsim.arrays import Floats, Ints
 from podsim.compiled import Table
+from podsim.fabric.calendar import entries_for
 from podsim.fabric.recording import Recorder
 from podsim.fabric.stages.moving import set_joins
 from podsim.fabric.stages.tables import PAUSED, RowCounts, Tables
@@ -18,6 +19,7 @@ from podsim.fabric.usage import Usage
 from podsim.network.traffic.demand import Traffic
 
 CHANGES_A_BATCH = 2**15
+LOOKAHEAD = 128  # Events. Their rows fit the second-level cache with room to spare.
 
 
 class StagedFabric(ABC):
@@ -95,7 +97,10 @@ class StagedFabric(ABC):
             name: at_least(getattr(old, name), each * getattr(self.filled, count) + 1)
             for name, (_, count, each) in self.growing.items()
         }
-        calendar = old.calendar._replace(timers=at_least(old.calendar.timers, self.filled.timers))
+        calendar = old.calendar._replace(
+            timers=at_least(old.calendar.timers, self.filled.timers),
+            entries=at_least(old.calendar.entries, entries_for(self.filled.timers)),
+        )
         self.tables = old._replace(calendar=calendar, **grown)
         return at
 
@@ -107,7 +112,8 @@ class StagedFabric(ABC):
 
     @classmethod
     def empty_tables(cls) -> dict[str, Any]:
-        return {name: np.zeros(1, dtype) for name, (dtype, _, _) in cls.growing.items()}
+        grown = {name: np.zeros(1, dtype) for name, (dtype, _, _) in cls.growing.items()}
+        return grown | {"coming": np.zeros(LOOKAHEAD, np.int32)}
 
     def _write_waits(self, waits: Ints) -> None:
         earlier, later = waits[:, np.lexsort(waits[::-1])]

@@ -63,6 +63,7 @@ MEMBER = record(
     run="i4",
     gate="i4",  # That of the first stage.
     timer="u4",
+    task="u4",  # One more than the task that ends with it, or 0 if it has none.
 )
 
 

@@ -48,13 +48,13 @@ def write_run(tables: Tables, traffic: Staged, at: RowCounts) -> int:
 
 
 def write_timers(timers: Table, kind: int, first_owner: int) -> None:
-    timers["slot"], timers["kind"], timers["owner"] = NONE, kind, first_owner + np.arange(len(timers))
+    timers["place"], timers["kind"], timers["owner"] = NONE, kind, first_owner + np.arange(len(timers))
 
 
 @hot
 def new_timer(tables: Tables, index: int, kind: int, owner: int) -> int:
     timer = tables.calendar.timers[index]
-    timer.slot, timer.kind, timer.owner = NONE, kind, owner
+    timer.place, timer.kind, timer.owner = NONE, kind, owner
     return index
 
 

@@ -36,7 +36,7 @@ def recall(tables: FlowTables, exchange: DenseExchange, at: RowCounts, before: T
     for index, member in enumerate(exchange.members):
         timer = end_timer(at, len(exchange.members), index)
         if member.is_released and not before[index].is_released:
-            before[index].is_released = tables.calendar.timers[timer].slot == NONE
+            before[index].is_released = tables.calendar.timers[timer].place == NONE
             calendar.cancel(tables.calendar, timer)
         exchange.members[index] = before[index]
 
