@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +14,9 @@ from podsim.arrays import Floats, Ints
 from podsim.collectives.lower_bounds import best_possible_time
 from podsim.collectives.patterns.pattern import Pattern
 from podsim.cost.bounds import launch_of
-from podsim.program import Operation, Section, Transfer, Work
+from podsim.program import Operation, Parallel, Program, Section, Transfer, Work
 from podsim.program.transfers import GroupTransfer
 from podsim.simulation.binding import Binding
-from podsim.simulation.branches import Branches
 from podsim.simulation.history import LINKS, SECTION, Arrays, Lazy, Record, Sent, Span
 from podsim.simulation.jitter import Draws
 
@@ -58,8 +59,8 @@ class Tally:
 class Log:
     """Only the symmetry's representatives run, but spans are written for all the chips."""
 
-    def __init__(self, binding: Binding, branches: Branches, draws: Draws | None) -> None:
-        self.branches, self.draws = branches, draws
+    def __init__(self, binding: Binding, programs: Iterable[Program], draws: Draws | None) -> None:
+        self.branches, self.draws = _branches_of(programs), draws
         self.binding, self.symmetry = binding, binding.symmetry
         self.shared: dict[tuple[Pattern, float], dict[str, Any]] = {}
         self.sent: list[Sent] = []
@@ -169,6 +170,24 @@ class Log:
                 stored, traffic = (sent.members, sent.matrix, sent.shifts, sent.pairs), routed.traffic
                 self.sent.append(Sent(*stored, latency=traffic.latency, hbm_passes=traffic.hbm_passes))
         return self.shared[key]
+
+
+def _branches_of(programs: Iterable[Program]) -> dict[Operation, tuple[int, ...]]:
+    """See `Record.branch`. An operation that stands in several places has the first."""
+    found: dict[Operation, tuple[int, ...]] = {}
+    numbers = count()
+
+    def visit(program: Program, branch: tuple[int, ...]) -> None:
+        for node in program:
+            if branch and isinstance(node, Operation):
+                found.setdefault(node, branch)
+            number = next(numbers)
+            for index, part in enumerate(node.parts):
+                visit(part, (*branch, number, index) if isinstance(node, Parallel) else branch)
+
+    for program in programs:
+        visit(program, ())
+    return found
 
 
 def _shortened(times: Ints) -> Ints:

@@ -14,7 +14,6 @@ from podsim.program import Barrier, Node, Parallel, Program, Transfer, chips_of
 from podsim.simulation.binding import Binding
 from podsim.simulation.blocks.finding import BasicBlock, find_blocks
 from podsim.simulation.blocks.running import BlockRuns
-from podsim.simulation.branches import Branches
 from podsim.simulation.departures import Departures
 from podsim.simulation.events import Clock
 from podsim.simulation.jitter import Draws
@@ -30,13 +29,17 @@ class Pod:
     """It has a process for each of the symmetry's representatives."""
 
     def __init__(
-        self, binding: Binding, branches: Branches, draws: Draws | None, on_progress: Callable[[int], None]
+        self,
+        binding: Binding,
+        programs: list[Program],
+        draws: Draws | None,
+        on_progress: Callable[[int], None],
     ) -> None:
         self.binding, self.symmetry = binding, binding.symmetry
         self.launch = cache(partial(launch_of, topology=binding.topology))
         self.env = Clock(on_progress)
         self.never = self.env.event()
-        self.log = Log(binding, branches, draws)
+        self.log = Log(binding, programs, draws)
         self.links = _kind_of_links(binding)(self.env, self.log, binding)
         self.departures = Departures(self.links)
         self.units = Units(self.env, self.log, binding, self.links)
@@ -46,9 +49,10 @@ class Pod:
         self.programs: dict[int, Shares[Node | BasicBlock]] = {}
         self.parallels: dict[Parallel, Shares[Program]] = {}
 
-    def use_blocks(self, program: Program) -> None:
+    def use_blocks(self, program: Program, copies_rounds: bool) -> None:
         """Leave what it can of `program`, which all the chips run, to the link model."""
-        for key, nodes in find_blocks(program, self.binding, self.departures.queues).items():
+        found = find_blocks(program, self.binding, self.departures.queues, takes_loops=not copies_rounds)
+        for key, nodes in found.items():
             self.programs[key] = Shares(nodes, [node.chips for node in nodes], self.symmetry)
 
     def close(self) -> None:

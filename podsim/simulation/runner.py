@@ -21,7 +21,6 @@ from podsim.network.faults.states import FaultTimes
 from podsim.network.ranks import show_ranks
 from podsim.program import Exchange, Program, Transfer, Visit, Work, walk
 from podsim.simulation.binding import Binding
-from podsim.simulation.branches import branches_of
 from podsim.simulation.chips import Forks, RunningChip
 from podsim.simulation.events import Process
 from podsim.simulation.expense import Expense
@@ -123,10 +122,10 @@ def _route_and_run(
         if on_progress and chain:
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
-    with _rare_collections(), closing(Pod(binding, branches_of(programs), draws, report)) as pod:
+    with _rare_collections(), closing(Pod(binding, programs, draws, report)) as pod:
         # A block's times are fixed as it begins, so a timed fault rules blocks out.
         if shared and binding.model.runs_tasks and not binding.faults:
-            pod.use_blocks(shared)
+            pod.use_blocks(shared, copies_rounds)
         _run(pod, scripts, forks=() if copies_rounds else None)
         return history_of(pod, shared, bounds, chain, draws)
 

@@ -83,3 +83,14 @@ def test_work_that_shares_hbm_takes_its_time_once():
     alone = podsim.run({"topology": "v5e-4x4", "program": [copy]})
     both = podsim.run({"topology": "v5e-4x4", "program": [{"parallel": [copy, reduce]}]}, shortcuts=False)
     assert both.time == pytest.approx(alone.time, rel=0.01)
+
+
+@pytest.mark.parametrize("axes", [{"fsdp": 16}, {"fsdp": 4, "tensor": 4}])
+def test_layers_that_end_together_run_without_waking_the_chips(axes, monkeypatch):
+    model = {"base": "llama-3.1-8b", "num_hidden_layers": 6}
+    training = {"transformer": {"model": model, "batch": 16, "sequence_length": 512}}
+    scenario = {"topology": "v5p-2x2x4", "axes": axes, "jitter": {"compute": 0.1}, "program": [training]}
+    rounds, again = [], block_runs.BlockRuns._next_round
+    monkeypatch.setattr(block_runs.BlockRuns, "_next_round", lambda *given: rounds.append(1) or again(*given))
+    assert_same_without_blocks(scenario, monkeypatch)
+    assert rounds

@@ -5,7 +5,7 @@ unit, or stand behind another send, so each operation starts exactly when those 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ class BasicBlock:
     chips: Ints | None
     ends_together: bool
     """Whether what follows waits for all its chips, so that none need be woken before the last."""
+    times: int = 1
+    """How often it runs. All its chips meet between two rounds, and are woken only after the last."""
 
 
 class _Size(NamedTuple):
@@ -37,11 +39,12 @@ class _Size(NamedTuple):
 
 
 def find_blocks(
-    program: Program, binding: Binding, queues: Callable[[Transfer], bool]
+    program: Program, binding: Binding, queues: Callable[[Transfer], bool], takes_loops: bool
 ) -> dict[int, list[Node | BasicBlock]]:
     """For the `id` of `program`, and of those in it that run alone: its nodes, with blocks in place of some.
 
-    `queues` says whether a transfer may stand behind another.
+    `queues` says whether a transfer may stand behind another. With `takes_loops`, a block may be a whole
+    loop, whose rounds then cannot be copied.
     """
     # Chips take their turns on a host in the order in which they are woken, which a block does not keep.
     on_hosts = any(isinstance(op, Work) and op.unit == "host" for op, *_ in binding.visits)
@@ -50,7 +53,7 @@ def find_blocks(
     alone: dict[int, Program] = {}
     beside: dict[int, Program] = {}
     _sort_programs(program, alone, beside)
-    finder = _Finder(binding, queues)
+    finder = _Finder(binding, queues, takes_loops)
     return {
         key: list(finder.nodes(each, is_whole=each is program))
         for key, each in alone.items()
@@ -68,20 +71,31 @@ def _sort_programs(program: Program, found: dict[int, Program], beside: dict[int
 
 
 class _Finder:
-    def __init__(self, binding: Binding, queues: Callable[[Transfer], bool]) -> None:
-        self.binding, self.queues = binding, queues
+    def __init__(self, binding: Binding, queues: Callable[[Transfer], bool], takes_loops: bool) -> None:
+        self.binding, self.queues, self.takes_loops = binding, queues, takes_loops
 
     def nodes(self, program: Program, is_whole: bool) -> Iterator[Node | BasicBlock]:
         start = 0
         while start < len(program):
             stop = self._end_of_block(program, start)
             stretch, chips = program[start:stop], program[start].chips
-            if any(self.binding.of(op) for op, *_ in walk(stretch) if not isinstance(op, Section)):
+            if self._needs_links(stretch):
                 meets = stop < len(program) and _is_barrier_for(program[stop], chips)
                 yield _block(stretch, ends_together=meets or (is_whole and stop == len(program)))
             else:
-                yield from stretch or program[start : start + 1]
+                yield from stretch or [self._loop(program[start]) or program[start]]
             start = max(stop, start + 1)
+
+    def _needs_links(self, stretch: Program) -> bool:
+        return any(self.binding.of(op) for op, *_ in walk(stretch) if not isinstance(op, Section))
+
+    def _loop(self, node: Node) -> BasicBlock | None:
+        """One block for a loop, if each round is a block and then a barrier of the same chips."""
+        if self.takes_loops and isinstance(node, Repeat) and node.times:
+            match list(self.nodes(node.body, is_whole=False)):
+                case [BasicBlock(times=1) as block, Barrier(chips)] if _are_same(block.chips, chips):
+                    return replace(block, times=node.times)
+        return None
 
     def _end_of_block(self, program: Program, start: int) -> int:
         chips, operations, pieces = program[start].chips, 0, 0

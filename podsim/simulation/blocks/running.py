@@ -1,7 +1,7 @@
 """Running basic blocks as tasks in the link model. A chip's process only enters a block and leaves it."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -50,6 +50,9 @@ class _Run:
     entries: list[Entry]
     in_fabric: list[Running]
     exits_left: int
+    scope: Scope
+    rounds_left: int
+    """Those of its block that follow it."""
     signals: dict[int, Signal] = field(default_factory=dict)
     """By exit task."""
 
@@ -75,7 +78,7 @@ class BlockRuns:
         column = grid.columns[rank]
         number = grid.entered[column]
         grid.entered[column] = number + 1
-        run = grid.runs.get(number) or self._open(grid, number, scope)
+        run = grid.runs.get(number) or self._open(grid, number, scope, block.times - 1)
         self.entering.append(run.first + column)
         self.links.wake()
         exit_task = run.first + grid.exit + (0 if block.ends_together else column)
@@ -85,7 +88,7 @@ class BlockRuns:
             self.leaving[exit_task] = run
         return signal
 
-    def _open(self, grid: _Grid, number: int, scope: Scope) -> _Run:
+    def _open(self, grid: _Grid, number: int, scope: Scope, rounds_left: int) -> _Run:
         first = grid.free.pop() if grid.free else self.tasks.add(grid.size, *grid.edges())
         entries = [self.log.begin_all(op, scope) for op in grid.block.ops]
         delays, in_fabric = np.zeros(grid.size, np.int64), []
@@ -101,8 +104,17 @@ class BlockRuns:
                 in_fabric.append(running := Running(entry, routed, 0, {}))
                 self.tasks.attach(first + (index + 1) * grid.width + members, self.links.number(running))
         self.tasks.reset(first, delays)
-        run = grid.runs[number] = _Run(grid, number, first, entries, in_fabric, grid.size - grid.exit)
+        exits = grid.size - grid.exit
+        run = grid.runs[number] = _Run(grid, number, first, entries, in_fabric, exits, scope, rounds_left)
         return run
+
+    def _next_round(self, ended: _Run, signal: Signal, _: object) -> None:
+        """Start all the chips again. They go on waiting for `signal`."""
+        grid = ended.grid
+        run = self._open(grid, ended.number, ended.scope, ended.rounds_left - 1)
+        self.entering += range(run.first, run.first + grid.width)
+        run.signals[run.first + grid.exit], self.leaving[run.first + grid.exit] = signal, run
+        self.links.wake()
 
     def _take_turn(self) -> bool:
         """Pass on the chips that have entered, and wake those that leave. Returns whether any leave."""
@@ -117,7 +129,9 @@ class BlockRuns:
             run.exits_left -= 1
             if not run.exits_left:
                 self._close(run)
-            self.env.alarm(time).callbacks.append(run.signals.pop(task).fire)
+            signal = run.signals.pop(task)
+            then = partial(self._next_round, run, signal) if run.rounds_left else signal.fire
+            self.env.alarm(time).callbacks.append(then)
         return bool(exits)
 
     def _close(self, run: _Run) -> None:
