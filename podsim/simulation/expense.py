@@ -15,7 +15,7 @@ TIMES_BYTES = 50  # A chip's start and end in one span, with the copies that a r
 HOLD_BYTES = 100  # What held a chip in one run that the link model timed.
 # CPU seconds for a piece to cross a link, for a chip to run an operation, and for a message of a dense
 # exchange. Runs take from a sixth to ten times these, so `watch` also times a run as it goes.
-HOP_SECONDS, OPERATION_SECONDS, DENSE_SECONDS = 0.6e-6, 5e-6, 0.4e-6
+HOP_SECONDS, OPERATION_SECONDS, DENSE_SECONDS = 0.3e-6, 5e-6, 0.4e-6
 LONG_RUN = 120  # Seconds. Anything longer is announced.
 FIRST_LOOK = 20  # The seconds after which a run's own progress says how long it will take.
 
