@@ -5,6 +5,7 @@ import pytest
 from helpers import MB, assert_same, compute, pod, ring, run, send, us
 
 import podsim
+from podsim.steps import BaseStep, register_step
 
 
 def repeat(times, *program, **more):
@@ -130,3 +131,36 @@ def test_a_loop_that_a_slow_chip_takes_past_the_limit_on_time_is_refused_at_once
     loop = repeat(900_000, compute(2e6), {"all_reduce": {"size": MB, "over": over}})
     with pytest.raises(podsim.InputError, match="past the limit of 30"):
         run(pod("8x8", faults=[{"chip": 3, "speed": 0.5}]), loop)
+
+
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.thorough(every=3)
+def test_rounds_that_end_in_a_barrier_are_copied_exactly(seed, algorithms):
+    @register_step("meet")
+    class Meet(BaseStep):
+        def lower(self, context, name):
+            return (context.barrier(),)
+
+    def with_barriers(steps):
+        loops = [each["repeat"] for each in steps if "repeat" in each]
+        for loop in loops:
+            loop["program"] = [*with_barriers(loop["program"]), {"meet": {}}]
+        return steps
+
+    topology, program = random_case(seed)
+    both_ways(topology, *with_barriers(program), seed=seed)
+
+
+def test_the_first_round_stands_for_all_if_the_chips_begin_together(algorithms):
+    @register_step("round")
+    class Round(BaseStep):
+        def lower(self, context, name):
+            return context.collective(
+                "all_reduce", 8 * MB, context.group("x"), name, "ring"
+            ), context.barrier()
+
+    in_step, late = (
+        both_ways(pod(8), *first, repeat(50, {"round": {}}))[0] for first in ([], [compute(9, chips=[0])])
+    )
+    assert in_step.time == us(50 * ROUND)
+    assert len(in_step.history.spans) == 1 < len(late.history.spans) - 1

@@ -13,6 +13,7 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.program import Barrier, Node, Parallel, Program, Repeat, Section, Transfer, Work, walk
 from podsim.simulation.binding import Binding
+from podsim.simulation.loops.parts import is_on_host
 
 FEWEST_CHIPS = 16  # With fewer processes, stepping through each is quicker than filling a block's arrays.
 # A block holds rows in the engine for all its operations at once. Past these it is cut, to spare memory.
@@ -47,7 +48,7 @@ def find_blocks(
     loop, whose rounds then cannot be copied.
     """
     # Chips take their turns on a host in the order in which they are woken, which a block does not keep.
-    on_hosts = any(isinstance(op, Work) and op.unit == "host" for op, *_ in binding.visits)
+    on_hosts = any(is_on_host(op) for op, *_ in binding.visits)
     if on_hosts or len(binding.symmetry.chips) < FEWEST_CHIPS:
         return {}
     alone: dict[int, Program] = {}

@@ -9,11 +9,11 @@ import numpy as np
 
 from podsim.arrays import NONE
 from podsim.clock import NEVER, TICKS, check_span
-from podsim.program import Program, Repeat, Section, Work
+from podsim.program import Barrier, Program, Repeat, Section, Work, walk
 from podsim.simulation.binding import Binding
 from podsim.simulation.events import Clock
 from podsim.simulation.log import Log, Scope
-from podsim.simulation.loops.parts import Parts, find_parts
+from podsim.simulation.loops.parts import Parts, find_parts, is_on_host
 from podsim.simulation.loops.rounds import Cycles, LoopRounds
 from podsim.simulation.loops.sleeping import PartedLoop
 from podsim.simulation.loops.unfolding import Cut, Sleep
@@ -37,7 +37,7 @@ class Loops:
 
         `is_alone` says that the program can have nothing beside it.
         """
-        if repeat.times < 3:
+        if repeat.times < 2:
             return None
         runs, run = self.runs.setdefault(repeat, []), self.entered[repeat, rank]
         if run == len(runs):
@@ -93,19 +93,33 @@ def _only_computes(program: Program) -> bool:
     )
 
 
+def _ends_together(program: Program, chips: int) -> bool:
+    """Whether it ends with a barrier of all the pod's `chips`."""
+    match program[-1:]:
+        case [Barrier(ranks)]:
+            return ranks is None or len(ranks) == chips
+        case [Repeat(times=times, body=body)] if times:
+            return _ends_together(body, chips)
+    return False
+
+
 class Loop:
     """One run of a loop by all its chips. `times` drops when it folds."""
 
     def __init__(self, loops: Loops, repeat: Repeat, scope: Scope) -> None:
-        self.loops, self.times, self.scope = loops, repeat.times, scope
+        self.loops, self.body, self.times, self.scope = loops, repeat.body, repeat.times, scope
         ranks = np.sort(loops.symmetry.representatives_in(repeat.chips))
         self.rounds, self.cycles = LoopRounds(ranks.tolist()), Cycles(np.zeros_like(ranks))
         self.parted = PartedLoop(loops.log, loops.parts_of, repeat, self.rounds)
         self.fold: Cut | Sleep | None = None
+        self.lockstep_start: int | None = None
+        """When the first round began on the clock, while that runs, if all the others must be like it."""
 
     def end_round(self, rank: int, done: int, is_alone: bool) -> int:
         """Note that a chip has done `done` rounds. Returns the ticks for which it must then sleep."""
         env = self.loops.env
+        if self.lockstep_start is not None:
+            self._copy_first_round(self.lockstep_start)
         if self.rounds.note(rank, done, env, is_alone):
             self._all_have_done(done)
         if isinstance(fold := self.fold, Sleep) and done == fold.moved.stop:
@@ -130,8 +144,30 @@ class Loop:
             self._heed_faults(done)
         if self.fold or loops.yet_to_sleep:
             return
+        if not done and self._is_lockstep():
+            self.lockstep_start = env.now
         room = loops.events()[1] - loops.now - 1
-        fold = self.fold = self._cut(done, room) or self.parted.sleep(done, self.times, env, room)
+        self._take(self._cut(done, room) or self.parted.sleep(done, self.times, env, room))
+
+    def _is_lockstep(self) -> bool:
+        """Whether all the chips begin every round at once, with nothing else under way."""
+        loops, rounds = self.loops, self.rounds
+        return (
+            len(rounds.ranks) == len(loops.symmetry.chips)
+            and not (loops.faults or rounds.first_alone or np.ptp(rounds.ends[0]))
+            and _ends_together(self.body, loops.symmetry.topology.chips)
+            # Chips take their turns on a host in the order of their waking, which the first round may change.
+            and not any(is_on_host(op) for op, *_ in walk(self.body))
+        )
+
+    def _copy_first_round(self, start: int) -> None:
+        """One chip has ended it, so all have. None has begun the next."""
+        self.lockstep_start = None
+        if period := self.loops.now - int(self.rounds.ends[0][0]):
+            self._take(self._cut_of(range(1), self.times - 1, period, start))
+
+    def _take(self, fold: Cut | Sleep | None) -> None:
+        loops, env, self.fold = self.loops, self.loops.env, fold
         if isinstance(fold, Cut):
             env.skipped += fold.copies * fold.period
             env.report(env.now)
@@ -165,5 +201,8 @@ class Loop:
         lead = max(len(rounds.spans), done + 1) if np.ptp(rounds.ends[done]) else done
         if (copies := min((self.times - lead - cycle) // cycle, room // int(periods[0]) - 1)) < 1:
             return None
-        pattern, sections = range(done, done + cycle), tuple(entry.index for entry in self.scope.sections)
-        return Cut(rounds.spans, pattern, copies, int(periods[0]), self.loops.log.count, sections, env.now)
+        return self._cut_of(range(done, done + cycle), copies, int(periods[0]), env.now)
+
+    def _cut_of(self, pattern: range, copies: int, period: int, start: int) -> Cut:
+        sections = tuple(entry.index for entry in self.scope.sections)
+        return Cut(self.rounds.spans, pattern, copies, period, self.loops.log.count, sections, start)

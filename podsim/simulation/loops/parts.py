@@ -49,7 +49,7 @@ def find_parts(repeat: Repeat, binding: Binding) -> Parts | None:
 
 def is_shared(op: Operation, binding: Binding) -> bool:
     """Whether its time can depend on what other chips do meanwhile."""
-    return _is_on_host(op) or (isinstance(op, Work | Transfer) and binding.of(op) is not None)
+    return is_on_host(op) or (isinstance(op, Work | Transfer) and binding.of(op) is not None)
 
 
 def _others(repeat: Repeat, visits: Sequence[Visit]) -> Sequence[Operation]:
@@ -92,7 +92,7 @@ def _shared_waits(repeat: Repeat, inside: Sequence[Operation], binding: Binding)
     for barrier in _barriers(repeat.body):
         meeting = binding.symmetry.chip_classes[binding.symmetry.representatives_in(barrier.chips)]
         yield np.array([meeting, np.full_like(meeting, meeting[0])])
-    if any(map(_is_on_host, inside)):
+    if any(map(is_on_host, inside)):
         hosts = binding.topology.hosts[binding.symmetry.chips]
         yield np.array([chips, hosts.searchsorted(hosts)])
 
@@ -105,7 +105,7 @@ def _barriers(program: Program) -> Iterator[Barrier]:
             yield from _barriers(part)
 
 
-def _is_on_host(op: Operation) -> bool:
+def is_on_host(op: Operation) -> bool:
     return isinstance(op, Work) and op.unit == "host"
 
 
