@@ -36,6 +36,16 @@ def runs_of(starts: Ints, lengths: Ints) -> Ints:
     return np.repeat(starts - edges[:-1], lengths) + np.arange(edges[-1])
 
 
+def at_least(table: NDArray[Any], rows: int) -> NDArray[Any]:
+    """`table`, or if that has too few rows, a copy that is at least twice as long and ends in zeros."""
+    if rows <= len(table):
+        return table
+    larger = np.zeros(max(rows, 2 * len(table)), table.dtype)
+    # NumPy copies records field by field, and bytes at once.
+    larger.view(np.uint8)[: table.nbytes] = table.view(np.uint8)
+    return larger
+
+
 def scattered(count: int) -> Ints:
     """The numbers below `count`, in an order of which any few in a row are spread over them all."""
     stride = round(count * (math.sqrt(5) - 1) / 2)

@@ -6,7 +6,7 @@ tick, so that curves are exact, and grows only if they would pass the limit on p
 
 import numpy as np
 
-from podsim.arrays import Floats, Ints, starts_of
+from podsim.arrays import Floats, Ints, at_least, starts_of
 from podsim.compiled import Row, Table, hot, kernel, record
 from podsim.fabric.usage import Usage
 
@@ -30,7 +30,7 @@ class Recorder:
 
     def add(self, changes: Table) -> None:
         """Note some changes, which are in order of time."""
-        self._make_room(len(changes))
+        self.points = at_least(self.points, self.count + len(changes))
         self.count = _draw_changes(self.pens, changes, self.points, self.count, self.tolerance)
         if self.count > MOST_POINTS:
             self._coarsen(int(changes["time"][-1]))
@@ -57,12 +57,8 @@ class Recorder:
 
     def _lift_pens(self) -> None:
         """Keep every link's latest point."""
-        self._make_room(len(self.pens))
+        self.points = at_least(self.points, self.count + len(self.pens))
         self.count = _keep_latest(self.pens, self.points, self.count)
-
-    def _make_room(self, more: int) -> None:
-        if self.count + more > len(self.points):
-            self.points.resize(self.count + more + self.count // 2, refcheck=False)
 
 
 @kernel

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podsim.arrays import NONE, Ints
+from podsim.arrays import NONE, Ints, at_least
 from podsim.compiled import Table, hot, kernel, record
 from podsim.fabric import calendar
-from podsim.fabric.stages.fabric import StagedFabric, at_least
+from podsim.fabric.stages.fabric import StagedFabric
 from podsim.fabric.stages.tables import Tables, push
 
 TASK = record(

@@ -122,7 +122,7 @@ def _route_and_run(
         if on_progress and chain:
             on_progress(min(prepared + (1 - prepared) * time / chain, 0.99))
 
-    with _rare_collections(), closing(Pod(binding, programs, draws, report)) as pod:
+    with rare_collections(), closing(Pod(binding, programs, draws, report)) as pod:
         # A block's times are fixed as it begins, so a timed fault rules blocks out.
         if shared and binding.model.runs_tasks and not binding.faults:
             pod.use_blocks(shared, copies_rounds)
@@ -173,7 +173,7 @@ def _live(chip: RunningChip, script: Script, forks: Forks, ends: dict[int, int])
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """Thousands of live processes make Python's collector scan the same objects again and again."""
     with _thresholds_lock:
         _thresholds.append(gc.get_threshold())

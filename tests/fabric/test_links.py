@@ -1,6 +1,16 @@
+import numba
 import numpy as np
 import pytest
 from helpers import MB, compute, end_of, loads, pod, ring, run, send, us
+
+from podsim.fabric.flow import lookahead
+
+
+@pytest.mark.skipif(not numba.config.DISABLE_JIT, reason="only plain Python checks indices")
+def test_looking_ahead_reads_only_rows_that_exist(monkeypatch):
+    monkeypatch.setattr(lookahead, "MANY_TIMERS", 0)
+    gather = {"all_gather": {"size": "8 MB", "algorithm": "ring"}}
+    assert run(pod(8), compute(5, chips=[3]), gather).time == us(5 + 7 * 11)
 
 
 def test_chips_forward_a_message_before_it_has_wholly_arrived():

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from podsim.arrays import NONE, Bools, Floats, Ints, starts_of
+from podsim.arrays import NONE, Bools, Floats, Ints, at_least, starts_of
 from podsim.clock import TICKS
 from podsim.compiled import Table
 from podsim.fabric.calendar import Calendar
@@ -16,7 +16,7 @@ from podsim.fabric.packet.settings import Settings
 from podsim.fabric.recording import CHANGE
 from podsim.fabric.seam import Findings
 from podsim.fabric.stages.changing import ChangingFabric
-from podsim.fabric.stages.fabric import CHANGES_A_BATCH, at_least
+from podsim.fabric.stages.fabric import CHANGES_A_BATCH
 from podsim.fabric.stages.tables import GROWING, RowCounts
 from podsim.fabric.usage import Usage
 from podsim.inputs.errors import InputError

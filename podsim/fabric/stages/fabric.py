@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from podsim.arrays import Floats, Ints
-from podsim.compiled import Table
+from podsim.arrays import Floats, Ints, at_least
 from podsim.fabric.calendar import entries_for
 from podsim.fabric.recording import Recorder
 from podsim.fabric.stages.moving import set_joins
@@ -127,12 +126,3 @@ class StagedFabric(ABC):
         count = self.tables.state["changes"]
         self.recorder.add(self.tables.changes[: count[0]])
         count[0] = 0
-
-
-def at_least(table: Table, rows: int) -> Table:
-    if rows <= len(table):
-        return table
-    larger = np.zeros(max(rows, 2 * len(table)), table.dtype)
-    # NumPy copies records field by field, and bytes at once.
-    larger.view(np.uint8)[: table.nbytes] = table.view(np.uint8)
-    return larger

@@ -34,7 +34,7 @@ class PodState(NamedTuple):
 class Plans:
     def __init__(self, binding: Binding, faults: FaultTimes) -> None:
         self.binding, self.faults = binding, faults
-        self.is_adaptive = binding.topology.routing == "adaptive"
+        self.is_adaptive = binding.topology.is_adaptive
         self.kills_cables = any(fault.cables and not fault.speed for fault in faults.faults)
         if self.is_adaptive and self.kills_cables:
             raise InputError(

@@ -14,6 +14,7 @@ from podsim.network.placement.axes import Factors
 from podsim.network.placement.placing import Placement
 from podsim.network.topology import MAX_CHIPS
 from podsim.scenario.topology import TopologySpec
+from podsim.simulation.runner import rare_collections
 from podsim.steps import Context
 from podsim.steps.base import STEPS
 from podsim.studies.plan.choice import PlanChoice
@@ -72,7 +73,8 @@ class StepPlanner:
     def best(self, top: int, budget: float, on_progress: Callable[[float], None]) -> list[PlanChoice]:
         """The `top` fastest, each with another layout."""
         search = replace(self.candidates.search(budget, top), on_progress=on_progress)
-        found = search.best(self.candidates.of(self.options.first()))
+        with rare_collections():
+            found = search.best(self.candidates.of(self.options.first()))
         self.fates.update(dict(search.fates.items()), too_large=self.options.too_large)
         by_time = attrgetter("time")
         fastest = (min(self._simulated[each.choice.option.layout], key=by_time) for each in found)
