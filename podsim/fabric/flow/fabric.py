@@ -1,6 +1,7 @@
 """The Python face of the flow engine. It owns the tables that the compiled loop works on."""
 
 import math
+import weakref
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -53,7 +54,7 @@ class FlowFabric(ChangingFabric):
         self.tables = _empty_tables(capacities, len(symmetry.links), grain)
         self.nominal = self.tables.resources["capacity"].copy()
         self.closed_trails = bytearray()
-        self.tasks = Tasks(self)
+        self.tasks = Tasks(weakref.proxy(self))  # A cycle would hold all the tables until a collection.
         self.new_timers(tables.STEP, 0, 1)
 
     @cached_property
