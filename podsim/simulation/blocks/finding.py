@@ -12,7 +12,7 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.program import Barrier, Node, Parallel, Program, Repeat, Section, Transfer, Work, walk
-from podsim.simulation.binding import Binding
+from podsim.simulation.binding import Binding, RoutedTransfer
 from podsim.simulation.loops.parts import is_on_host
 
 FEWEST_CHIPS = 16  # With fewer processes, stepping through each is quicker than filling a block's arrays.
@@ -80,15 +80,16 @@ class _Finder:
         while start < len(program):
             stop = self._end_of_block(program, start)
             stretch, chips = program[start:stop], program[start].chips
-            if self._needs_links(stretch):
+            if any(self._traffic(stretch)):
                 meets = stop < len(program) and _is_barrier_for(program[stop], chips)
                 yield _block(stretch, ends_together=meets or (is_whole and stop == len(program)))
             else:
                 yield from stretch or [self._loop(program[start]) or program[start]]
             start = max(stop, start + 1)
 
-    def _needs_links(self, stretch: Program) -> bool:
-        return any(self.binding.of(op) for op, *_ in walk(stretch) if not isinstance(op, Section))
+    def _traffic(self, program: Program) -> list[RoutedTransfer | None]:
+        """What each operation gives the link model, if anything."""
+        return [self.binding.of(op) for op, *_ in walk(program) if not isinstance(op, Section)]
 
     def _loop(self, node: Node) -> BasicBlock | None:
         """One block for a loop, if each round is a block and then a barrier of the same chips."""
@@ -125,7 +126,7 @@ class _Finder:
         return not (is_dense or (isinstance(node, Transfer) and self.queues(node)))
 
     def _size(self, node: Node) -> _Size:
-        found = [self.binding.of(op) for op, *_ in walk((node,)) if not isinstance(op, Section)]
+        found = self._traffic((node,))
         return _Size(len(found), sum(len(routed.traffic.pieces.sizes) for routed in found if routed))
 
 
