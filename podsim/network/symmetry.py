@@ -1,4 +1,4 @@
-"""Folding a pod onto a few of its chips, where a shift takes the others to them."""
+"""Folding a pod onto a few of its chips, where shifts and reflections take the others to them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 from podsim.arrays import Bools, Floats, Ints
 from podsim.clock import TICKS, check_span
-from podsim.network.topology import Topology
+from podsim.network.topology import Topology, Transform
 from podsim.network.wiring import Loads
 
 
@@ -21,30 +21,44 @@ class Symmetry:
     """
 
     topology: Topology
-    representative: Ints
-    """For each chip, that of its class."""
+    transforms: tuple[Transform, ...] = ()
+    """At most one for each axis. A class is all the chips that they take to each other."""
 
     @classmethod
     def none(cls, topology: Topology) -> Self:
-        return cls(topology, np.arange(topology.chips))
+        return cls(topology)
 
     @classmethod
-    def find(cls, topology: Topology, keeps_program: Callable[[Ints], bool], with_hosts: bool) -> Self:
-        """Fold by the least shift along each axis that keeps the program, and the hosts if they matter."""
-        lowest = np.arange(topology.chips)
-        slots = lowest % topology.slice_chips % topology.host_chips if with_hosts else None
+    def find(cls, topology: Topology, keeps_program: Callable[[Transform], bool], with_hosts: bool) -> Self:
+        """Fold by the best transform of each axis that keeps the program, and the hosts if they matter."""
+        slots = np.arange(topology.chips) % topology.slice_chips % topology.host_chips if with_hosts else None
 
-        def keeps_all(shift: Ints) -> bool:
+        def keeps_all(transform: Transform) -> bool:
             # A gateway is shared by its whole slice, so no part of the slice can stand for the rest.
-            if topology.oversubscription > 1 and shift[0] % topology.slice_chips:
+            if topology.oversubscription > 1 and transform.ranks[0] % topology.slice_chips:
                 return False
-            return (slots is None or _keeps_hosts(shift, slots)) and keeps_program(shift)
+            return (slots is None or _keeps_hosts(transform.ranks, slots)) and keeps_program(transform)
 
-        for unit, order in topology.unit_shifts():
-            shift, step = _least_shift(unit, order, keeps_all)
-            while step < order:
-                lowest, shift, step = np.minimum(lowest, lowest[shift]), shift[shift], 2 * step
-        return cls(topology, lowest)
+        best = (next(filter(keeps_all, along_axis), None) for along_axis in topology.transforms())
+        return cls(topology, tuple(filter(None, best)))
+
+    @cached_property
+    def representative(self) -> Ints:
+        """For each chip, that of its class."""
+        lowest = np.arange(self.topology.chips)
+        for ranks, order, _ in self.transforms:
+            for _ in range((order - 1).bit_length()):  # Each pass looks twice as far.
+                lowest, ranks = np.minimum(lowest, lowest[ranks]), ranks[ranks]
+        return lowest
+
+    @cached_property
+    def reversed_axes(self) -> Ints:
+        """For each node, the axes along which it is a mirror image of its representative, as bits."""
+        bits, chips = np.zeros(self.topology.wiring.nodes, np.int8), np.arange(self.topology.chips)
+        for ranks, _, axes in self.transforms:
+            if axes:
+                bits[chips[ranks < chips]] |= axes
+        return bits
 
     @cached_property
     def chips(self) -> Ints:
@@ -83,7 +97,7 @@ class Symmetry:
 
     @cached_property
     def _link_representative(self) -> Ints:
-        """A link stands for those that leave equal nodes by the same port."""
+        """A link stands for those that leave equal nodes by the same port, or by its mirror image."""
         topology, wiring = self.topology, self.topology.wiring
         links = np.arange(len(wiring))
         if self.copies == 1:
@@ -98,6 +112,10 @@ class Symmetry:
             # The network has a port for each node below it, so its links follow the nodes that they lead to.
             down = slice(wiring.first[-2], None)
             links[down] += nodes[wiring.target[down]] - wiring.target[down]
+        if self.reversed_axes.any():  # The two ports of an axis differ in their lowest bit.
+            ports = np.arange(len(wiring)) - wiring.first[wiring.source]
+            is_mirrored = self.reversed_axes[wiring.source] >> (ports // 2) & 1
+            links += (ports ^ is_mirrored) - ports
         shifted: Ints = links + (wiring.first[nodes] - wiring.first[:-1])[wiring.source]
         return shifted
 
@@ -118,20 +136,10 @@ class Symmetry:
         return self.chips if ranks is None else ranks[self.represents(ranks)]
 
 
-def _least_shift(unit: Ints, order: int, keeps: Callable[[Ints], bool]) -> tuple[Ints, int]:
-    """The first repeat of `unit` that `keeps` accepts, and how many it is. `order` of them move nothing."""
-    shift = unit
-    for count in range(1, order // 2 + 1):
-        if order % count == 0 and keeps(shift):
-            return shift, count
-        shift = unit[shift]
-    return unit, order
-
-
-def _keeps_hosts(shift: Ints, slots: Ints) -> bool:
+def _keeps_hosts(ranks: Ints, slots: Ints) -> bool:
     """Whether the chips of each host go to one host, in their order. `slots` are their places in a host."""
     first_of_host = np.arange(len(slots)) - slots
-    return bool((slots[shift] == slots).all() and (shift - slots == shift[first_of_host]).all())
+    return bool((slots[ranks] == slots).all() and (ranks - slots == ranks[first_of_host]).all())
 
 
 def _numbered(representative: Ints, representatives: Ints) -> Ints:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,16 @@ SLICE = "slice"
 MAX_CHIPS = 524_288
 BY_RANK = "give a chip's rank or coordinates. A graph's chips are ranked in its order, whatever their labels"
 CHIPS_PER_HOST = 4  # Where no chip is named.
+
+
+class Transform(NamedTuple):
+    """A shift or a reflection of the pod, which takes chip i to `ranks[i]`."""
+
+    ranks: Ints
+    order: int
+    """How many of it bring every chip back."""
+    reversed_axes: int = 0
+    """Bit i is set if it reverses axis i."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -92,15 +102,15 @@ class Topology(ABC):
         """Some lines of places in each group of `members`, with those joined that form a ring together."""
         return lines
 
-    def unit_shifts(self) -> list[tuple[Ints, int]]:
-        """Ways to move every chip to another that may leave the network as it is, or none.
-
-        Each is the chip that each rank goes to, and the number of such moves that brings all back.
-        """
+    def transforms(self) -> list[Iterator[Transform]]:
+        """For each axis, the transforms along it that may leave the network as it is, the best first."""
         return []
 
-    def offsets(self, sources: Ints, targets: Ints) -> Ints:
-        """A number for each pair, equal for pairs that `unit_shifts` take to each other with their routes."""
+    def offsets(self, sources: Ints, targets: Ints, reversed_axes: Ints | int = 0) -> Ints:
+        """A number for each pair, equal for pairs that a shift takes to each other with their routes.
+
+        With `reversed_axes`, it is the number of the pair's mirror image.
+        """
         return np.asarray(sources * self.chips + targets)
 
     def __post_init__(self) -> None:
@@ -188,10 +198,11 @@ class Topology(ABC):
         """Whether its wiring gives bandwidths, as the edges of a graph may."""
         return False
 
-    @property
-    def is_uniform(self) -> bool:
-        """Whether cables and routes look the same from every chip, so that one chip can stand for others."""
-        return not self.cable_speeds and self.router.is_uniform
+    def keeps_routes(self, transform: Transform) -> bool:
+        """Whether cables and routes look the same after it, so that one chip can stand for its image."""
+        if self.cable_speeds or not self.router.is_uniform:
+            return False
+        return not transform.reversed_axes or getattr(self.router, "is_reversible", False)
 
     @cached_property
     def fastest_chip_link(self) -> float:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from podsim.arrays import Ints
+from podsim.collectives.patterns.pattern import symmetry_of
 from podsim.cost.loads import link_loads, link_seconds
 from podsim.network import Loads, Messages, Topology
 from podsim.network.metrics.cuts import Cuts
 from podsim.network.metrics.hops import hops_from_chip
-from podsim.network.symmetry import Symmetry
 from podsim.program import Transfer
 from podsim.steps import Context
 from podsim.steps.traffic import Synthetic
@@ -37,9 +37,7 @@ def _uniform_loads(context: Context) -> Loads:
     assert isinstance(exchange, Transfer)
     pattern = context.patterns.of(exchange)
     assert pattern
-    folds = topology.is_uniform
-    symmetry = Symmetry.find(topology, lambda shift: folds and pattern.is_kept_by(shift), topology.slices > 1)
-    return pattern.loads(symmetry)()
+    return pattern.loads(symmetry_of(pattern, topology))()
 
 
 def _messages(topology: Topology, targets: Ints) -> Iterator[Messages]:

@@ -5,6 +5,7 @@ import pytest
 from helpers import MB, assert_same, compute, pod, us
 
 import podsim
+from podsim.network.routing.routes import PairRouter, register_router
 from podsim.simulation import runner
 
 PODS = [
@@ -17,6 +18,7 @@ PODS = [
     {"base": "v5e-4x8-torus", "slices": 2},
     {"shape": "3x2x2", "slices": 2},
     "v4-4x4x4",
+    "v5p-2x2x4",
 ]
 
 
@@ -77,6 +79,13 @@ def test_folding_changes_nothing(spec, processes):
         ("6x6", {"all_to_all": {"matrix": MB * (1 - np.eye(36, dtype=int))}}, 1),
         ("6x6", {"all_to_all": {"matrix": MB * (1 + np.eye(36, dtype=int)[np.arange(36) ^ 1])}}, 2),
         ("5x7-mesh", {"all_gather": {"size": MB, "over": "y"}}, 7),
+        ("5x7-mesh", {"all_reduce": {"size": MB}}, 35),
+        ("5x6-mesh", {"all_reduce": {"size": MB}}, 15),
+        ("4x6x8-mesh", {"all_reduce": {"size": 1001 * MB}}, 24),
+        ({"shape": "4x6", "wrap": ["y"]}, {"all_to_all": {"size": MB}}, 2),
+        ("4x6-mesh", {"all_gather": {"size": MB, "algorithm": "ring"}}, 24),
+        ("6-mesh", {"all_to_all": {"matrix": MB * abs(np.subtract.outer(range(6), range(6)))}}, 3),
+        ("6-mesh", {"all_to_all": {"matrix": MB * np.tri(6, k=-1, dtype=int)}}, 6),
         ({"base": "v5e-16x16", "slices": 5}, {"all_reduce": {"size": MB}}, 8),
         (pod("4x4", faults=[{"link": [0, 1], "speed": 0.5}]), {"all_reduce": {"size": MB}}, 16),
     ],
@@ -85,6 +94,35 @@ def test_how_far_a_pod_folds(spec, step, simulated, processes):
     scenario = {"topology": spec, "program": [step]}
     assert_same(podsim.run(scenario), podsim.run(scenario, shortcuts=False))
     assert processes[0] == simulated
+
+
+@pytest.mark.parametrize("algorithm", ["all_axes", "bidirectional", "flood", "halving_doubling", "swing"])
+@pytest.mark.parametrize("spec", ["4x8-mesh", "v5p-2x2x4", {"base": "v5p-2x2x4", "slices": 2}], ids=str)
+def test_mirror_images_run_alike(spec, algorithm, processes):
+    scenario = {"topology": spec, "program": [{"all_reduce": {"size": 12_345_678, "algorithm": algorithm}}]}
+    assert_same(podsim.run(scenario), podsim.run(scenario, shortcuts=False))
+    assert 4 * processes[0] <= processes[1]
+
+
+def test_a_router_that_tells_left_from_right_does_not_fold_a_mesh(algorithms, processes):
+    @register_router("west_first")
+    class WestFirst:
+        is_uniform = True
+
+        def __init__(self, mesh):
+            self.routes = PairRouter(self.path, mesh).routes
+
+        @staticmethod
+        def path(mesh, source, target):
+            nodes, goal = [source], mesh.coordinates[target]
+            for axis in (0, 1) if goal[0] < mesh.coordinates[source, 0] else (1, 0):
+                while gap := goal[axis] - mesh.coordinates[nodes[-1], axis]:
+                    nodes.append(int(mesh.neighbours[nodes[-1], 2 * axis + (gap < 0)]))
+            return nodes
+
+    topology = {"shape": "4x4", "wrap": False, "routing": "west_first"}
+    podsim.run({"topology": topology, "program": [{"all_to_all": {"size": MB}}]})
+    assert processes == [16]
 
 
 def test_chips_that_share_a_host_fold_together():

@@ -4,12 +4,11 @@ from functools import cached_property
 
 from podsim.clock import NEVER, TICKS
 from podsim.collectives.choosing.forecast import forecast
-from podsim.collectives.patterns.pattern import Pattern, routed
+from podsim.collectives.patterns.pattern import Pattern, routed, symmetry_of
 from podsim.cost.search import Candidate
 from podsim.cost.survey import survey
 from podsim.fabric.flow.model import Flow
 from podsim.network import Topology
-from podsim.network.symmetry import Symmetry
 
 
 class _TooSlowError(Exception):
@@ -21,9 +20,7 @@ class Trial:
 
     def __init__(self, topology: Topology, pattern: Pattern, handicap: float, most_pauses: int) -> None:
         self.pattern, self.handicap, self.pauses_left = pattern, handicap, most_pauses
-        self.symmetry = Symmetry.none(topology)
-        if topology.is_uniform:
-            self.symmetry = Symmetry.find(topology, pattern.is_kept_by, with_hosts=topology.slices > 1)
+        self.symmetry = symmetry_of(pattern, topology)
         traffic = routed(pattern, self.symmetry, self.symmetry, allows_dense=True)
         assert traffic
         self.traffic, self.least_time = traffic, survey(traffic, self.symmetry).least_time

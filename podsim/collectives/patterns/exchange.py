@@ -19,6 +19,7 @@ from podsim.collectives.patterns.real_chips import Crossing, Losses
 from podsim.cost.loads import link_loads
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
+from podsim.network.topology import Transform
 from podsim.network.traffic.demand import Pieces, Traffic, connect, members_among
 from podsim.network.traffic.hubs.building import HubBuilder, ring_batches
 from podsim.network.traffic.message_set import MessageSet
@@ -54,14 +55,15 @@ class ExchangePattern:
         self.messages = MessageSet(self.members, matrix=self.matrix)
         self._loads: dict[tuple[int, bool], Loads] = {}
 
-    def is_kept_by(self, shift: Ints) -> bool:
-        if not self.is_even and (self._sent[shift] != self._sent).any():
+    def is_kept_by(self, transform: Transform) -> bool:
+        ranks, _, reversed_axes = transform
+        if not self.is_even and (self._sent[ranks] != self._sent).any():
             return False
-        moved, members, offsets = shift[self.members], self.members, self.topology.offsets
+        moved, members, offsets = ranks[self.members], self.members, self.topology.offsets
         groups, indices = np.divmod(self._positions[moved], members.shape[1])
         if (groups < 0).any() or (groups != groups[:, :1]).any():
             return False
-        if (offsets(moved[:, :1], moved) != offsets(members[:, :1], members)).any():
+        if (offsets(moved[:, :1], moved, reversed_axes) != offsets(members[:, :1], members)).any():
             return False
         return self._has_one_size or all(
             map(self._has_equal_sizes, range(len(members)), groups[:, 0], indices)

@@ -14,6 +14,7 @@ from podsim.collectives.patterns.real_chips import Losses
 from podsim.inputs.errors import InputError
 from podsim.network import Loads, Routes, Topology
 from podsim.network.symmetry import Symmetry
+from podsim.network.topology import Transform
 from podsim.network.traffic.demand import Stream, Traffic
 from podsim.program.transfers import Injection
 
@@ -43,7 +44,7 @@ class Injected:
             remedy = "lengthen" if expected < 1 else f"the limit is {MAX_MESSAGES:,}, so shorten"
             raise InputError(f"this would make about {expected:,.0f} messages; {remedy} it", "duration")
 
-    def is_kept_by(self, shift: Ints) -> bool:
+    def is_kept_by(self, transform: Transform) -> bool:
         return False
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:

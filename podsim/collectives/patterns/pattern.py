@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
-from podsim.arrays import Ints
 from podsim.collectives.patterns.real_chips import Losses
 from podsim.network import Loads
 from podsim.network.symmetry import Symmetry
+from podsim.network.topology import Topology, Transform
 from podsim.network.traffic.demand import Traffic
 from podsim.network.traffic.message_set import MessageSet
 
@@ -18,8 +18,8 @@ class Pattern(Protocol):
     def messages(self) -> MessageSet | None:
         """Who sends what to whom, or None if that is drawn as the run goes."""
 
-    def is_kept_by(self, shift: Ints) -> bool:
-        """Whether chip `shift[i]` sends what chip i does, to chips that are as far from it."""
+    def is_kept_by(self, transform: Transform) -> bool:
+        """Whether each chip's image sends what that chip does, to the images of its targets."""
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         """A function that finds the exact bytes on every link of the pod. A run may never need them."""
@@ -40,6 +40,15 @@ class Dense(Protocol):
 
     def dense_traffic(self, symmetry: Symmetry) -> Traffic:
         """The same messages as `traffic` gives, in `Traffic.hubs`."""
+
+
+def symmetry_of(pattern: Pattern, topology: Topology) -> Symmetry:
+    """How far a pod folds if it runs only this pattern."""
+    return Symmetry.find(
+        topology,
+        lambda transform: topology.keeps_routes(transform) and pattern.is_kept_by(transform),
+        with_hosts=topology.slices > 1,
+    )
 
 
 def routed(pattern: Pattern, symmetry: Symmetry, folding: Symmetry, allows_dense: bool) -> Traffic | None:

@@ -17,6 +17,7 @@ from podsim.collectives.schedule import Schedule, Stage, even_cuts
 from podsim.cost.overheads import Overhead
 from podsim.network import Loads, Topology
 from podsim.network.symmetry import Symmetry
+from podsim.network.topology import Transform
 from podsim.network.traffic.demand import Traffic
 from podsim.network.traffic.message_set import MessageSet
 from podsim.program import Exchange
@@ -55,13 +56,13 @@ class EvenlyShifted:
             by_offset[offsets] += sizes.ravel()
         return MessageSet(self.ranks, shifts=by_offset.reshape(self.stages.grid.shape))
 
-    def is_kept_by(self, shift: Ints) -> bool:
-        """Whether `shift` keeps a direct all-to-all, and moves all the cells of a group alike."""
-        if not self.direct.is_kept_by(shift):
+    def is_kept_by(self, transform: Transform) -> bool:
+        """Whether it keeps a direct all-to-all, and moves all the cells of a group alike."""
+        if not self.direct.is_kept_by(transform):
             return False
         cells, cell_of = np.arange(self.ranks.shape[1]), np.empty(self.topology.chips, int)
         cell_of[self.ranks] = cells
-        moved = cell_of[shift[self.ranks]]
+        moved = cell_of[transform.ranks[self.ranks]]
         return np.array_equal(moved, self.stages.moved(cells, moved[:, :1]))
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:

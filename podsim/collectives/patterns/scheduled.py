@@ -19,6 +19,7 @@ from podsim.cost.loads import link_loads
 from podsim.cost.overheads import Overhead, between_slices, spilled_share, within_slice
 from podsim.network import Loads, Messages, Topology
 from podsim.network.symmetry import Symmetry
+from podsim.network.topology import Transform
 from podsim.network.traffic.demand import MOST_HBM_PASSES, Pieces, Traffic, connect, members_among
 from podsim.network.traffic.message_set import MessageSet
 
@@ -58,8 +59,11 @@ class Scheduled:
         self.pair_sources, self.pair_targets, self.pair_bytes = pairs
         self.messages = MessageSet(members, pairs=pairs)
 
-    def is_kept_by(self, shift: Ints) -> bool:
-        return self.waits is None and bool((self._chip_hashes[shift] == self._chip_hashes).all())
+    def is_kept_by(self, transform: Transform) -> bool:
+        if self.waits is not None:
+            return False
+        images = self._hashes(transform.reversed_axes) if transform.reversed_axes else self._chip_hashes
+        return np.array_equal(images[transform.ranks], self._chip_hashes)
 
     def loads(self, symmetry: Symmetry) -> Callable[[], Loads]:
         # The symmetry holds for the sizes as they are timed, which may not be the true ones.
@@ -73,24 +77,24 @@ class Scheduled:
         piece, group = np.nonzero(represents[groups].T[self.path[self.pieces.first]])
         stages, first, steps, sizes = PathPieces(*(column[piece] for column in self.pieces))
         legs: Ints
-        check_hops(int(steps.sum()))
+        check_hops(count := int(steps.sum()))
 
-        if self.in_order and symmetry.copies == 1:
+        # Pieces can share the legs of the path. Unless the pod folds far, those are fewer than the steps.
+        if self.in_order and (symmetry.copies == 1 or len(self.path) * len(groups) < count):
             check_traffic(len(first), len(self.path) * len(groups), len(self.pair_sources) * len(groups))
-            # Pieces share the legs of the path, of which there are far fewer than steps.
             sources, targets = (
                 self.members[:, ends].ravel() for ends in (self.pair_sources, self.pair_targets)
             )
             legs = (self.pair_of_leg + groups[:, None] * len(self.pair_sources)).ravel()
             first = first + group * len(self.path)
         else:
-            count = int(steps.sum())
             check_traffic(len(first), legs=count, routes=0 if self.in_order else count)
             at, group = runs_of(first, steps), groups[group].repeat(steps)
             sources, targets = self.members[group, self.path[at]], self.members[group, self.path[at + 1]]
             legs, first = np.arange(len(at)), starts_of(steps)[:-1]
-            if self.in_order:
-                sources, targets, legs = _merge_equal(symmetry, sources, targets)
+        if self.in_order and symmetry.copies > 1:
+            sources, targets, merged = _merge_equal(symmetry, sources, targets)
+            legs = merged[legs]
 
         check_routes(self.topology, sources, targets)
         pieces, waits = Pieces(stages, first, steps, sizes.astype(float), legs, len(self.adds)), None
@@ -144,10 +148,12 @@ class Scheduled:
 
     @cached_property
     def _chip_hashes(self) -> Ints:
+        return self._hashes(reversed_axes=0)
+
+    def _hashes(self, reversed_axes: int) -> Ints:
         """A hash of what each chip sends, which is equal for chips that do the same but for a shift."""
-        offsets = self.topology.offsets(
-            self.members[:, self.pair_sources], self.members[:, self.pair_targets]
-        )
+        sources, targets = self.members[:, self.pair_sources], self.members[:, self.pair_targets]
+        offsets = self.topology.offsets(sources, targets, reversed_axes)
         hashes = np.zeros(self.topology.chips, np.int64)
         with np.errstate(over="ignore"):
             members = np.ascontiguousarray(self.members, np.int64)
@@ -176,10 +182,11 @@ def _by_sender(sources: Ints, targets: Ints, pieces: Pieces) -> tuple[Ints, Ints
 
 
 def _merge_equal(symmetry: Symmetry, sources: Ints, targets: Ints) -> tuple[Ints, Ints, Ints]:
-    """One connection for all the legs that the symmetry takes to each other, and each leg's connection."""
-    keys = symmetry.topology.offsets(sources, targets) * len(symmetry.chips) + symmetry.chip_classes[sources]
-    _, examples, legs = np.unique(keys, return_index=True, return_inverse=True)
-    return sources[examples], targets[examples], legs
+    """One connection for all the pairs that the symmetry takes to each other, and each pair's connection."""
+    offsets = symmetry.topology.offsets(sources, targets, symmetry.reversed_axes[sources])
+    keys = offsets * len(symmetry.chips) + symmetry.chip_classes[sources]
+    _, examples, merged = np.unique(keys, return_index=True, return_inverse=True)
+    return sources[examples], targets[examples], merged
 
 
 @kernel

@@ -16,6 +16,8 @@ from podsim.network.topology import Topology
 class DimensionOrder:
     """A message is shared among moves that are equally short. Routes go round dead cables."""
 
+    is_reversible = True
+
     def __init__(self, topology: Topology) -> None:
         self.torus = torus = as_torus(topology, "dimension-order routing")
         self.is_uniform = not torus.has_dead_cables

@@ -92,7 +92,8 @@ class Router(Protocol):
     """Routes within a slice. It is made from a topology, and must give a pair the same routes every time.
 
     Each part of a message that is cut among routes is a message of its own, unless the router sets `sprays`.
-    The parts then keep in step, and count as one message in all.
+    The parts then keep in step, and count as one message in all. A uniform router that gives a pair's mirror
+    image the mirror images of its routes sets `is_reversible`, so that meshes fold.
     """
 
     @property

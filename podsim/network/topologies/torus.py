@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from pydantic import BeforeValidator
 from podsim.arrays import Bools, Ints
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.schema import Count
-from podsim.network.topology import SLICE, Topology
+from podsim.network.topology import SLICE, Topology, Transform
 from podsim.network.wiring import Wiring
 
 AXES = ("x", "y", "z", "w", "v", "u")
@@ -176,16 +176,23 @@ class Torus(Topology):
                     return np.hstack([lines[leads], lines[following[leads]]])
         return lines
 
-    def unit_shifts(self) -> list[tuple[Ints, int]]:
-        """One place up each axis. On a mesh, that keeps only traffic that it does not carry over the edge."""
-        sides = [max(self.shape) if self.twist else size for size in self.shape]
-        shifts = [(self._cyclic_neighbours[:, 2 * axis], side) for axis, side in enumerate(sides) if side > 1]
-        if self.slices > 1:
-            shifts.append(((np.arange(self.chips) + self.slice_chips) % self.chips, self.slices))
-        return shifts
+    def transforms(self) -> list[Iterator[Transform]]:
+        across_slices = (np.arange(self.chips) + self.slice_chips) % self.chips
+        return [*map(self._transforms_along, range(len(self.shape))), _shifts(across_slices, self.slices)]
 
-    def offsets(self, sources: Ints, targets: Ints) -> Ints:
+    def _transforms_along(self, axis: int) -> Iterator[Transform]:
+        """On an axis without wrap, a shift keeps only traffic that it does not carry over the edge."""
+        side = self.shape[axis]
+        yield from _shifts(self._cyclic_neighbours[:, 2 * axis], max(self.shape) if self.twist else side)
+        # The middle chip of an odd side would be its own image, and so in a smaller class than the others.
+        if not self.wrap[axis] and side % 2 == 0:
+            ranks = np.arange(self.chips).reshape(self.slices, *self.shape)
+            yield Transform(np.flip(ranks, axis + 1).ravel(), order=2, reversed_axes=1 << axis)
+
+    def offsets(self, sources: Ints, targets: Ints, reversed_axes: Ints | int = 0) -> Ints:
         gaps = [along[targets] - along[sources] for along in self.coordinates.T]
+        if np.any(reversed_axes):
+            gaps = [np.where(reversed_axes >> axis & 1, -gap, gap) for axis, gap in enumerate(gaps)]
         # Short axes come first, as a lap of a twisted one moves along the long ones.
         for axis in sorted(range(len(self.shape)), key=self.shape.__getitem__):
             laps = gaps[axis] // self.shape[axis]
@@ -195,6 +202,15 @@ class Torus(Topology):
         for gap, size in zip(gaps, self.shape, strict=True):
             code = code * (2 * size) + gap + size
         return code
+
+
+def _shifts(unit: Ints, order: int) -> Iterator[Transform]:
+    """The repeats of a shift by one place that divide its `order`, the shortest first."""
+    ranks = unit
+    for count in range(1, order // 2 + 1):
+        if order % count == 0:
+            yield Transform(ranks, order // count)
+        ranks = unit[ranks]
 
 
 def as_torus(topology: Topology, purpose: str) -> Torus:
