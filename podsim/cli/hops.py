@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from podsim.cli.output import JsonFlag, Settings, overrides, print_json, print_tables
@@ -85,7 +84,10 @@ def _measure(topology: Topology) -> dict[str, Any]:
             "chips": variant.slice_chips,
             "diameter": metrics.diameter,
             "mean_hops": metrics.mean_hops,
-            **asdict(metrics),
+            "histogram": metrics.histogram,
+            "farthest_pair": metrics.farthest_pair,
+            **{f"bisection_{key}": value for key, value in metrics.bisection._asdict().items()},
+            "all_to_all_bandwidth": metrics.all_to_all_bandwidth,
             "faults": cable_faults(variant),
         }
     return found

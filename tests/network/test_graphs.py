@@ -85,7 +85,7 @@ def test_boardfly_has_what_google_published():
 def test_families_have_their_papers_counts(name, switches, links, bisection):
     topology = podsim.make_topology(name)
     assert (topology.slice_switches, links_by_kind(topology)) == (switches, links)
-    assert hop_metrics(topology).bisection_links == bisection
+    assert hop_metrics(topology).bisection.links == bisection
 
 
 def test_an_all_to_all_round_one_switch():
@@ -104,7 +104,7 @@ def test_a_torus_comes_back_from_networkx(name, bare):
         graph = nx.empty_graph(torus.chips)
         graph.add_edges_from(torus.to_networkx().edges())
     before, after = hop_metrics(torus), hop_metrics(podsim.make_topology(graph))
-    assert (after.histogram, after.bisection_links) == (before.histogram, before.bisection_links)
+    assert (after.histogram, after.bisection.links) == (before.histogram, before.bisection.links)
     large = {"all_to_all": {"size": 1000 * MB}}
     expected = run({"base": name, "chip": None, "wrap": "mesh" not in name}, large).time
     assert run(graph, large).time == pytest.approx(expected, rel=0.05)
@@ -401,7 +401,7 @@ def test_a_small_graphs_bisection_is_the_narrowest_of_all(seed):
     for *_, data in graph.edges(data=True):
         data["bandwidth"] = int(rng.integers(1, 1 + 9 ** (seed % 2))) * 10**9
     found = hop_metrics(podsim.make_topology(graph))
-    assert (found.bisection_links, found.bisection_bandwidth, found.bisection_is_exact) == (
+    assert (found.bisection.links, found.bisection.bandwidth, found.bisection.is_exact) == (
         narrowest_by_trying_all(graph, "cables"),
         narrowest_by_trying_all(graph, "bandwidth"),
         True,
@@ -411,7 +411,7 @@ def test_a_small_graphs_bisection_is_the_narrowest_of_all(seed):
 def test_the_bisection_of_one_way_links_that_balance():
     graph = nx.DiGraph((node, (2 * node + turn) % 12) for node in range(12) for turn in (0, 1))
     graph.remove_edges_from([(0, 0), (11, 11)])
-    assert hop_metrics(podsim.make_topology(graph)).bisection_links == narrowest_by_trying_all(
+    assert hop_metrics(podsim.make_topology(graph)).bisection.links == narrowest_by_trying_all(
         graph, "cables"
     )
 
@@ -422,10 +422,10 @@ def test_a_bisection_of_64_nodes_is_exact_and_a_larger_one_is_called_a_bound(cli
     shuffled = nx.empty_graph(np.random.default_rng(0).permutation(64).tolist())
     topology = podsim.make_topology(nx.compose(shuffled, cube))
     found = hop_metrics(topology)
-    assert (found.bisection_links, found.bisection_is_exact) == (32, True)
+    assert (found.bisection.links, found.bisection.is_exact) == (32, True)
     assert "an upper bound" in cli("hops", "hyperx-10x10").out and "bound" not in cli("hops", "16x16").out
     monkeypatch.setattr("podsim.network.metrics.bisection.MOST_STEPS", 1000)
-    assert not hop_metrics(topology).bisection_is_exact
+    assert not hop_metrics(topology).bisection.is_exact
 
 
 @pytest.mark.parametrize("chip", ["a", 1.5, None])

@@ -8,7 +8,7 @@ Schiex, AAAI 1996). A general integer solver takes many times as long, and fails
 import numpy as np
 
 from podsim.arrays import Bools, Floats, Ints
-from podsim.compiled import helper, kernel
+from podsim.compiled import hot, kernel
 
 MOST_STEPS = 4 * 10**7  # The search then gives up, and the narrowest known cut stands as an upper bound.
 _UNSOLVED_SHARE = 0.25  # Tails that start this near the front cost more to solve than they save.
@@ -68,7 +68,7 @@ def _search(
     count = len(weights)
     # At each depth: the cut so far, the chips still to go inside, and what each side would cost each node.
     cuts, wanted, costs = np.zeros(count + 1), np.full(count + 1, inside), np.zeros((count + 1, 2, count))
-    tried, node = np.zeros(count + 1, np.int64), first
+    tried, regrets, node = np.zeros(count + 1, np.int64), np.empty(count + 1), first
     tried[first] = halves  # Equal `halves` can swap, so the first node need try only one side.
     while node >= first and steps:
         if tried[node] == 2:
@@ -82,7 +82,7 @@ def _search(
         for other in range(after, count):
             costs[after, 0, other] = costs[node, 0, other] + side * weights[node, other]
             costs[after, 1, other] = costs[node, 1, other] + (1 - side) * weights[other, node]
-        if not _could_cost_less(costs[after], chips, after, left, best - cut - least[after, left]):
+        if not _could_cost_less(costs[after], chips, after, left, best - cut - least[after, left], regrets):
             continue
         if after == count:
             best = cut
@@ -91,17 +91,26 @@ def _search(
     return best, steps
 
 
-@helper
-def _could_cost_less(costs: Floats, chips: Ints, first: int, inside: int, limit: float) -> bool:
-    """Whether the cut between a tail, with so many chips inside, and the nodes before it can be so small."""
-    total, extra = 0.0, np.empty(chips[first])
+@hot
+def _could_cost_less(
+    costs: Floats, chips: Ints, first: int, inside: int, limit: float, regrets: Floats
+) -> bool:
+    """Whether the cut between a tail, with so many chips inside, and the nodes before it can be so small.
+
+    Each node takes its cheaper side. If one side is then too full, the chips that lose least by it move.
+    """
+    total, surplus = 0.0, -inside
     for node in range(first, costs.shape[1]):
         total += min(costs[0, node], costs[1, node])
-        if chips[node] > chips[node + 1]:
-            extra[chips[node + 1]] = costs[1, node] - costs[0, node]
-    if total >= limit:
-        return False
-    extra.sort()
-    for place, more in enumerate(extra):
-        total += max(more if place < inside else -more, 0)
+        surplus += (chips[node] - chips[node + 1]) * (costs[1, node] < costs[0, node])
+    if total >= limit or not surplus:
+        return total < limit
+    count, full = 0, int(surplus > 0)
+    for node in range(first, costs.shape[1]):
+        regrets[count] = abs(costs[1, node] - costs[0, node])
+        count += (chips[node] - chips[node + 1]) * ((costs[1, node] < costs[0, node]) == full)
+    for moved in range(abs(surplus)):
+        least = regrets[: count - moved].argmin()
+        total += regrets[least]
+        regrets[least] = regrets[count - moved - 1]
     return total < limit

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,15 @@ MOST_CABLES_TRIED = 8  # Of chip 0. Each gives a cut between the chips that are 
 CORNERS = 4  # Chips that are far from each other. Each two of them give a cut in the same way.
 MOST_REFINED_CHIPS = 2048  # For Kernighan-Lin, which runs in plain Python.
 MOST_SEARCHED_NODES = 72  # For the exact search, whose time is exponential.
+
+
+class Bisection(NamedTuple):
+    links: int
+    """The fewest working cables across a cut into halves."""
+    bandwidth: float
+    """The fewest bytes a second across such a cut, each way."""
+    is_exact: bool
+    """If not, those two are upper bounds, from the cuts that were tried."""
 
 
 class Cuts:
@@ -34,21 +44,20 @@ class Cuts:
             side = np.append(side, self._switch_sides(side))
         return self.bandwidth[side[self.tail] & ~side[self.head]]
 
-    def bisection(self) -> tuple[int, float, bool]:
-        """The fewest cables across a cut into halves, the least rate, and whether no cut has less."""
+    def bisection(self) -> Bisection:
         across = list(map(self.crossing, self.halves()))
         cables, rate = min(map(len, across)), float(min(cut.sum() for cut in across))
         topology = self.topology
         if _is_plain_even_grid(topology):
-            return cables, rate, True
+            return Bisection(cables, rate, True)
         if self.chips + topology.slice_switches > MOST_SEARCHED_NODES:
-            return cables, rate, False
+            return Bisection(cables, rate, False)
         fewest = self._narrowest(np.ones_like(self.bandwidth), cables)
         if fewest is None:
-            return cables, rate, False
+            return Bisection(cables, rate, False)
         is_even = not np.ptp(self.bandwidth)
         least = fewest * self.bandwidth[0] if is_even else self._narrowest(np.rint(self.bandwidth), rate)
-        return round(fewest), float(least or rate), least is not None
+        return Bisection(round(fewest), float(least or rate), least is not None)
 
     def _narrowest(self, amounts: Floats, known: float) -> float | None:
         from podsim.network.metrics.bisection import narrowest

@@ -7,25 +7,18 @@ import numpy as np
 
 from podsim.arrays import Ints
 from podsim.network.faults.cables import split_slice
-from podsim.network.metrics.cuts import Cuts
+from podsim.network.metrics.cuts import Bisection, Cuts
 from podsim.network.topologies.torus import Torus, can_twist
 from podsim.network.topology import Topology
 
 
 @dataclass(frozen=True)
 class HopMetrics:
+    topology: Topology
     histogram: list[int]
     """How many ordered pairs of distinct chips are 0, 1, 2, ... hops apart."""
     farthest_pair: tuple[list[int], list[int]]
     """The coordinates of two chips that are a diameter apart."""
-    bisection_links: int
-    """The fewest working cables across a cut into halves."""
-    bisection_bandwidth: float
-    """The fewest bytes a second across such a cut, each way."""
-    bisection_is_exact: bool
-    """If not, those two are upper bounds, from the cuts that were tried."""
-    all_to_all_bandwidth: float | None
-    """The most bytes a second that each chip can send in a uniform all-to-all, its own share included."""
 
     @property
     def diameter(self) -> int:
@@ -34,6 +27,23 @@ class HopMetrics:
     @property
     def mean_hops(self) -> float:
         return _total_hops(self.histogram) / max(sum(self.histogram), 1)
+
+    @functools.cached_property
+    def bisection(self) -> Bisection:
+        """Finding it can take seconds."""
+        return Cuts(self.topology).bisection()
+
+    @property
+    def all_to_all_bandwidth(self) -> float | None:
+        """The most bytes a second that each chip can send in a uniform all-to-all, its own share included."""
+        chips, cuts = self.topology.slice_chips, Cuts(self.topology)
+        if chips == 1:
+            return None
+        # With a byte between every pair, some link takes at least the mean time, and that of any cut.
+        times: list[float] = [side.sum() * (~side).sum() / cuts.crossing(side).sum() for side in cuts.flat()]
+        times.append(chips // 2 * (chips - chips // 2) / self.bisection.bandwidth)
+        times.append((chips - 1) / np.bincount(cuts.tail, cuts.bandwidth)[:chips].min())
+        return float(chips / max(*times, _total_hops(self.histogram) / cuts.bandwidth.sum()))
 
 
 def variants(topology: Torus) -> dict[str, Torus]:
@@ -75,23 +85,13 @@ def hop_metrics(topology: Topology) -> HopMetrics:
     """The metrics of the first slice.
 
     >>> metrics = hop_metrics(Torus((8, 8), wrap=(True, True)))
-    >>> metrics.diameter, round(metrics.mean_hops, 4), metrics.bisection_links
+    >>> metrics.diameter, round(metrics.mean_hops, 4), metrics.bisection.links
     (8, 4.0635, 16)
     """
     counts, outermost = _pair_counts(topology)
     histogram = [0, *counts[1:].tolist()]
     farthest = topology.coordinates[[outermost, int(hops_from_chip(topology, outermost).argmax())]].tolist()
-
-    chips, cuts = topology.slice_chips, Cuts(topology)
-    cables, bisection, is_exact = cuts.bisection()
-    rate = None
-    if chips > 1:
-        # With a byte between every pair, some link takes at least the mean time, and that of any cut.
-        times: list[float] = [side.sum() * (~side).sum() / cuts.crossing(side).sum() for side in cuts.flat()]
-        times.append(chips // 2 * (chips - chips // 2) / bisection)
-        times.append((chips - 1) / np.bincount(cuts.tail, cuts.bandwidth)[:chips].min())
-        rate = float(chips / max(*times, _total_hops(histogram) / cuts.bandwidth.sum()))
-    return HopMetrics(histogram, (farthest[0], farthest[1]), cables, bisection, is_exact, rate)
+    return HopMetrics(topology, histogram, (farthest[0], farthest[1]))
 
 
 def _total_hops(histogram: list[int]) -> int:

@@ -160,8 +160,8 @@ def _figures_of(result: Result) -> Row:
     return {
         "diameter": hops.diameter,
         "mean_hops": hops.mean_hops,
-        "bisection_links": hops.bisection_links,
-        "bisection_is_exact": hops.bisection_is_exact,
+        "bisection_links": hops.bisection.links,
+        "bisection_is_exact": hops.bisection.is_exact,
         "busiest_link_bytes": int(result.link_use.bytes.max()),
         "time_s": result.time,
         "bound_s": result.bound,
