@@ -167,7 +167,14 @@ def test_refusals(network, step, message):
 @pytest.mark.parametrize("router", ["dimension_order", "own"])
 def test_shared_routes_stay_within_their_channels(router):
     """Pairs that see a grid alike share a route, but need not change channel at the same hops."""
-    register_router("own")(type("Own", (DimensionOrder,), {}))  # The packet model knows nothing of it.
+
+    @register_router("own")
+    class Own:  # The packet model knows nothing of its routes.
+        is_uniform = True
+
+        def __init__(self, topology):
+            self.routes = DimensionOrder(topology).routes
+
     network = pod("4x4", routing=router, faults=[{"link": [0, 1], "speed": 0.5}])
     result, found = inject(network, load=0.2, duration="200 us")
     assert found["accepted"] == pytest.approx(0.2, rel=0.03)

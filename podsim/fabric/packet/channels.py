@@ -15,11 +15,9 @@ import numpy as np
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError
 from podsim.network import Routes, Topology, Torus
-from podsim.network.routing.dimension_order import DimensionOrder
 
 USUAL_CHANNELS = 8  # For each leg.
 FEWEST_FREE = 4  # For adaptive packets, by default.
-_LEGS = {"adaptive": 1, "valiant": 2}
 
 
 class Policy(NamedTuple):
@@ -63,20 +61,12 @@ class Policy(NamedTuple):
 def policy_for(topology: Topology, channels: int | None, diameter: int) -> Policy:
     """`diameter` is 0 unless routing is adaptive."""
     levels, ranks = _order(topology)
-    legs = _legs(topology)
+    legs = getattr(topology.router, "ordered_legs", 0)
     falls = int(topology.wiring.wraps.any())
     # Elsewhere, an adaptive packet's route might fall at every hop.
     escapes = 1 + falls if diameter and legs else diameter
     channels = channels or max(USUAL_CHANNELS * max(1, legs), escapes + FEWEST_FREE)
     return Policy(levels * bool(legs), ranks, channels, legs, falls, escapes)
-
-
-def _legs(topology: Topology) -> int:
-    """Dimension order goes round dead cables, and the routers built on it round slow ones too."""
-    if type(topology.router) is DimensionOrder:
-        return int(not topology.has_dead_cables)
-    is_sound_grid = isinstance(topology, Torus) and not topology.cable_speeds
-    return _LEGS.get(topology.router_name, 0) if is_sound_grid else 0
 
 
 def check_enough(topology: Topology, channels: int | None, needed: int) -> None:

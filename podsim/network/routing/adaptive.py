@@ -20,6 +20,7 @@ class Adaptive:
         self.topology, wiring = topology, topology.wiring
         self.usual = DimensionOrder(topology) if isinstance(topology, Torus) else None
         self.is_uniform = bool(self.usual and self.usual.is_uniform)
+        self.ordered_legs = int(bool(self.usual) and not topology.cable_speeds)
         if wiring.nodes * topology.slice_chips > MAX_DISTANCES:
             raise InputError(
                 f"{topology} is too large for adaptive routing; use at most 16,384 chips", "routing"

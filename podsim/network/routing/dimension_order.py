@@ -21,6 +21,7 @@ class DimensionOrder:
     def __init__(self, topology: Topology) -> None:
         self.torus = torus = as_torus(topology, "dimension-order routing")
         self.is_uniform = not torus.has_dead_cables
+        self.ordered_legs = int(not torus.has_dead_cables)
         # Pairs with the same gap between their coordinates have the same moves, so each gap gets a number.
         self.gap_shape = tuple(2 * size - 1 for size in torus.shape)
         self.codes = np.ravel_multi_index(tuple(torus.coordinates.T), self.gap_shape)

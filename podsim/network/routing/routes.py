@@ -92,8 +92,11 @@ class Router(Protocol):
     """Routes within a slice. It is made from a topology, and must give a pair the same routes every time.
 
     Each part of a message that is cut among routes is a message of its own, unless the router sets `sprays`.
-    The parts then keep in step, and count as one message in all. A uniform router that gives a pair's mirror
-    image the mirror images of its routes sets `is_reversible`, so that meshes fold.
+    The parts then keep in step, and count as one message in all.
+
+    Two more attributes are optional. `is_reversible` lets meshes fold: it says that a pair's mirror image has
+    the mirror images of its routes. `ordered_legs` saves packets virtual channels: it says that every route
+    on a grid is so many stretches in dimension order.
     """
 
     @property

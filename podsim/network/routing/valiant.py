@@ -22,6 +22,7 @@ class Valiant:
         self.sides = tuple(topology.slice_axes.values())
         is_plain_torus = isinstance(topology, Torus) and all(topology.wrap) and not topology.twist
         self.is_uniform = is_plain_torus and self.usual.is_uniform
+        self.ordered_legs = 2 * getattr(self.usual, "ordered_legs", 0)
         self.stops = min(MOST_STOPS, topology.slice_chips)
         self.offsets = scattered(topology.slice_chips)
 
