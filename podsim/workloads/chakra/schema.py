@@ -41,6 +41,15 @@ FOR_ORDER = "podsim_ordering_dependencies"
 """How many of a node's last data dependencies are only there to order collectives for ASTRA-sim."""
 
 MAX_NUMBER = 2**60
+ATTRIBUTES = {
+    **dict.fromkeys(["comm_type", "comm_size", "num_ops"], "int64_val"),
+    **dict.fromkeys(["comm_src", "comm_dst", "comm_tag", FOR_ORDER], "int32_val"),
+    **dict.fromkeys(["tensor_size", EXACT_TIME], "uint64_val"),
+    **dict.fromkeys(["pg_name", UNIT, ALGORITHM], "string_val"),
+    **dict.fromkeys(["is_cpu_op", IS_REDUCE], "bool_val"),
+    "involved_dim": "bool_list",
+}
+"""Those that podsim reads, each with the field that it is written in."""
 
 _SCALARS = (
     "double float int32 int64 uint32 uint64 sint32 sint64 fixed32 fixed64 sfixed32 sfixed64 bool string"

@@ -13,29 +13,9 @@ import numpy as np
 from podsim.inputs.errors import InputError, brief
 from podsim.inputs.files import read_bytes
 from podsim.workloads.chakra import files
-from podsim.workloads.chakra.schema import (
-    ALGORITHM,
-    EXACT_TIME,
-    FOR_ORDER,
-    IS_REDUCE,
-    MAX_NUMBER,
-    UNIT,
-    NodeType,
-    protobuf,
-)
+from podsim.workloads.chakra.schema import ATTRIBUTES, FOR_ORDER, MAX_NUMBER, NodeType, protobuf
 
-_NUMBERS = {
-    "comm_type",
-    "comm_size",
-    "comm_src",
-    "comm_dst",
-    "comm_tag",
-    "num_ops",
-    "tensor_size",
-    EXACT_TIME,
-    FOR_ORDER,
-}
-_WANTED = {*_NUMBERS, "is_cpu_op", "pg_name", "involved_dim", UNIT, ALGORITHM, IS_REDUCE}
+_NUMBERS = {name for name, field in ATTRIBUTES.items() if field.startswith(("int", "uint"))}
 _TRANSFERS = {NodeType.SEND, NodeType.RECEIVE, NodeType.COLLECTIVE}
 _NO_ATTRIBUTES: Mapping[str, Any] = {}
 
@@ -122,7 +102,7 @@ def _attributes(listed: Any) -> Mapping[str, Any]:
         return _NO_ATTRIBUTES
     found = {}
     for each in listed:
-        if (name := each.name) in _WANTED and (field := each.WhichOneof("value")):
+        if (name := each.name) in ATTRIBUTES and (field := each.WhichOneof("value")):
             found[name] = tuple(each.bool_list.values) if field == "bool_list" else getattr(each, field)
     return found
 

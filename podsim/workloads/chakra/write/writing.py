@@ -11,28 +11,12 @@ from podsim.program import Exchange, Program, Transfer, walk
 from podsim.service import ORDINARY
 from podsim.support.writing import MARK, Output, is_marked, writing
 from podsim.workloads.chakra import files
-from podsim.workloads.chakra.schema import (
-    ALGORITHM,
-    COLLECTIVES,
-    EXACT_TIME,
-    FOR_ORDER,
-    IS_REDUCE,
-    UNIT,
-    NodeType,
-    protobuf,
-)
+from podsim.workloads.chakra.schema import ATTRIBUTES, COLLECTIVES, FOR_ORDER, UNIT, NodeType, protobuf
 from podsim.workloads.chakra.write import ordering
 from podsim.workloads.chakra.write.nodes import Draft, Shared, drafts, uneven_matrix
 
 MAX_NODES = 20_000_000
 SCHEMA = "1.0.2-chakra.0.0.4"
-_FIELDS = {
-    **dict.fromkeys(["comm_type", "comm_size", "num_ops"], "int64_val"),
-    **dict.fromkeys(["comm_src", "comm_dst", "comm_tag", FOR_ORDER], "int32_val"),
-    **dict.fromkeys(["tensor_size", EXACT_TIME], "uint64_val"),
-    **dict.fromkeys(["pg_name", UNIT, ALGORITHM], "string_val"),
-    **dict.fromkeys(["is_cpu_op", IS_REDUCE], "bool_val"),
-}
 
 
 def write(programs: Sequence[Program], topology: Topology, stem: Path) -> list[Path]:
@@ -101,7 +85,7 @@ def _encoded(nodes: Sequence[Draft], waits: Mapping[int, list[int]]) -> Iterator
         )
         marks = {FOR_ORDER: len(added)} if added else {}
         for key, value in {"is_cpu_op": False, **draft.attributes, **marks}.items():
-            node.attr.add(name=key, **{_FIELDS[key]: value})
+            node.attr.add(name=key, **{ATTRIBUTES[key]: value})
         yield files.delimited(node.SerializeToString())
 
 
