@@ -1,61 +1,20 @@
 """The step that runs a compiled XLA program."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
 from podsim.inputs.errors import InputError
 from podsim.inputs.files import read_text
-from podsim.inputs.schema import Bytes, Count, Model, Number, RelativePath, Seconds, Whole, Word
+from podsim.inputs.schema import Count, RelativePath, Whole, Word
 from podsim.program import Program
 from podsim.steps.base import BaseStep, Name
 from podsim.steps.context import Context
-from podsim.steps.transfers import MatrixSource
+from podsim.workloads.hlo.analyse.supplied import KernelCost, Ragged, SuppliedFigures
+from podsim.workloads.hlo.parse.syntax import MAX_TEXT_BYTES
 
 Mask = Annotated[Literal["causal", "full"], Word] | Count
 """A number is a causal window of that many tokens."""
-
-
-class KernelCost(Model):
-    """The cost of one run of a kernel on one device. A time alone, such as `1.2 ms`, stands for `time`."""
-
-    time: Seconds | None = None
-    """How long the kernel takes. Give this, or else `flops` and `hbm_bytes`."""
-    flops: Annotated[Number, Field(ge=0, le=1e24)] | None = None
-    """Its floating-point operations, which are timed by the chip's roofline."""
-    hbm_bytes: Bytes | None = None
-    """The bytes that it reads from HBM and writes to it."""
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        return {"time": data} if isinstance(data, str | int | float) else data
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        if (self.time is None) == (self.flops is None and self.hbm_bytes is None):
-            raise InputError("give either `time`, or `flops` and `hbm_bytes`")
-        return self
-
-    @property
-    def figure(self) -> float | tuple[float, float]:
-        return (self.flops or 0, self.hbm_bytes or 0) if self.time is None else self.time
-
-
-class Ragged(Model):
-    """How a ragged all-to-all shares out its rows. They come back from the experts the same ways. Each device
-    multiplies the rows that it got, and rows that overflow a buffer are an error."""
-
-    skew: Annotated[Number, Field(ge=0, le=100)] | None = None
-    """A Zipf exponent s. The k-th busiest device of a group gets a share proportional to k to the power
-    -s."""
-    matrix: MatrixSource = None
-    """The rows that each device of a group sends to each other, as lists or as a file."""
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        if (self.skew is None) == (self.matrix is None):
-            raise InputError("give one of `skew` and `matrix`")
-        return self
 
 
 class Hlo(BaseStep):
@@ -90,19 +49,13 @@ class Hlo(BaseStep):
         return self
 
     def lower(self, context: Context, name: str) -> Program:
-        from podsim.workloads.hlo.analyse.ragged import Spread
-        from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
         from podsim.workloads.hlo.lower.section import lower_text
-        from podsim.workloads.hlo.parse.syntax import MAX_TEXT_BYTES
 
-        costs = {key: cost.figure for key, cost in self.costs.items()}
-        figures = SuppliedFigures(
-            {"costs": costs, "trip_counts": self.trip_counts, "branches": self.branches, "masks": self.masks}
-        )
-        spread = Spread(self.ragged.skew, self.ragged.matrix, context.seed) if self.ragged else None
+        tables = {key: getattr(self, key) for key in ("costs", "trip_counts", "branches", "masks")}
+        figures = SuppliedFigures(tables, self.ragged)
         text = read_text(self.file, MAX_TEXT_BYTES) if self.file else self.text or ""
         try:
-            return (lower_text(text, context, name, figures, spread, self.collective_matmul),)
+            return (lower_text(text, context, name, figures, self.collective_matmul),)
         except InputError as error:
             if self.file and not error.keys:
                 raise InputError(f"{self.file.name}: {error.message}") from None

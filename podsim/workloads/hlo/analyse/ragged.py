@@ -3,30 +3,21 @@
 An expert layer makes two trips. Rows go out to a buffer at their experts, with room to spare, and come back.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from podsim.arrays import Ints
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.tables.matrices import read_matrix
 from podsim.workloads.hlo.analyse.devices import ModuleDevices
+from podsim.workloads.hlo.analyse.supplied import Ragged
 from podsim.workloads.hlo.analyse.values import Flat, Value
 from podsim.workloads.transformer.routing import skewed
 
 RAGGED = "ragged-all-to-all"
 
 
-class Spread(NamedTuple):
-    """How the rows go out: by Zipf's law, or as a matrix of rows by source and target."""
-
-    skew: float | None
-    matrix: Any
-    seed: int
-
-
 class RaggedSizes:
-    def __init__(self, devices: ModuleDevices, spread: Spread | None) -> None:
+    def __init__(self, devices: ModuleDevices, spread: Ragged | None) -> None:
         self.devices, self.spread = devices, spread
         self.sent: dict[Value, int | Ints] = {}
         """The bytes that each device sends in even shares, or else a matrix of them."""
@@ -66,9 +57,10 @@ class RaggedSizes:
         filled[ids] = rows.sum(axis=0)
         return goes_out
 
-    def _rows(self, spread: Spread, own: int, places: int) -> Ints:
+    def _rows(self, spread: Ragged, own: int, places: int) -> Ints:
         if spread.skew is not None:
-            ends = np.rint(np.cumsum(skewed(places, spread.skew, spread.seed)) * own).astype(np.int64)
+            shares = skewed(places, spread.skew, self.devices.context.seed)
+            ends = np.rint(np.cumsum(shares) * own).astype(np.int64)
             return np.tile(np.diff(ends, prepend=0), (places, 1))
         if places not in self._matrices:
             with at("matrix"):

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
 
 from podsim.inputs.errors import InputError
+from podsim.inputs.schema import Bytes, Model, Number, Seconds
+from podsim.steps.transfers import MatrixSource
 from podsim.workloads.hlo.parse.syntax import Instruction
 
 MOST_LISTED = 5
@@ -19,11 +23,50 @@ _REMEDIES = {
 }
 
 
+class KernelCost(Model):
+    """The cost of one run of a kernel on one device. A time alone, such as `1.2 ms`, stands for `time`."""
+
+    time: Seconds | None = None
+    """How long the kernel takes. Give this, or else `flops` and `hbm_bytes`."""
+    flops: Annotated[Number, Field(ge=0, le=1e24)] | None = None
+    """Its floating-point operations, which are timed by the chip's roofline."""
+    hbm_bytes: Bytes | None = None
+    """The bytes that it reads from HBM and writes to it."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return {"time": data} if isinstance(data, str | int | float) else data
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.time is None) == (self.flops is None and self.hbm_bytes is None):
+            raise InputError("give either `time`, or `flops` and `hbm_bytes`")
+        return self
+
+
+class Ragged(Model):
+    """How a ragged all-to-all shares out its rows. They come back from the experts the same ways. Each device
+    multiplies the rows that it got, and rows that overflow a buffer are an error."""
+
+    skew: Annotated[Number, Field(ge=0, le=100)] | None = None
+    """A Zipf exponent s. The k-th busiest device of a group gets a share proportional to k to the power
+    -s."""
+    matrix: MatrixSource = None
+    """The rows that each device of a group sends to each other, as lists or as a file."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.skew is None) == (self.matrix is None):
+            raise InputError("give one of `skew` and `matrix`")
+        return self
+
+
 @dataclass(frozen=True)
 class SuppliedFigures:
     """What is missing is collected, so that one message can name it all."""
 
     given: Mapping[str, Mapping[str, Any]]
+    ragged: Ragged | None = None
     used: set[tuple[str, str]] = field(default_factory=set)
     missing: dict[tuple[str, str], str] = field(default_factory=dict)
     reserved: set[str] = field(default_factory=set)

@@ -15,7 +15,7 @@ from podsim.workloads.hlo.analyse.devices import ModuleDevices
 from podsim.workloads.hlo.analyse.fusion import Kernel, is_computed
 from podsim.workloads.hlo.analyse.offload import bytes_moved, leaves_device
 from podsim.workloads.hlo.analyse.ragged import RaggedSizes
-from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
+from podsim.workloads.hlo.analyse.supplied import KernelCost, SuppliedFigures
 from podsim.workloads.hlo.analyse.values import ALIASES, COLLECTIVES, PRODUCTS, VIEWS, Value
 from podsim.workloads.hlo.cost import library
 from podsim.workloads.hlo.cost.attention import AttentionCall, inherited_mask
@@ -101,10 +101,10 @@ class LocalWork:
         if figure is None:
             self.figures.require("costs", value.instruction)
             return ()
-        if isinstance(figure, float):
-            return self._work(name, "custom", [Cost(seconds=figure)], active)
-        if isinstance(figure, tuple):
-            described = [library.totals(value, *figure)]
+        if isinstance(figure, KernelCost):
+            if figure.time is not None:
+                return self._work(name, "custom", [Cost(seconds=figure.time)], active)
+            described = [library.totals(value, figure.flops or 0, figure.hbm_bytes or 0)]
         elif moved is not None:
             context = replace(self.devices.context, chips=self.devices.chips_of(active))
             size = moved * self.devices.per_chip

@@ -15,7 +15,7 @@ from podsim.workloads.hlo.analyse.checks import check_calls, check_not_widened, 
 from podsim.workloads.hlo.analyse.devices import ModuleDevices
 from podsim.workloads.hlo.analyse.flatten import flatten
 from podsim.workloads.hlo.analyse.memory import Memory
-from podsim.workloads.hlo.analyse.ragged import RaggedSizes, Spread
+from podsim.workloads.hlo.analyse.ragged import RaggedSizes
 from podsim.workloads.hlo.analyse.supplied import SuppliedFigures
 from podsim.workloads.hlo.analyse.values import Flat
 from podsim.workloads.hlo.capture import from_stablehlo
@@ -25,12 +25,7 @@ from podsim.workloads.hlo.parse.syntax import Module, parse_module
 
 
 def lower_text(
-    text: str,
-    context: Context,
-    name: str,
-    figures: SuppliedFigures,
-    spread: Spread | None,
-    collective_matmul: bool,
+    text: str, context: Context, name: str, figures: SuppliedFigures, collective_matmul: bool
 ) -> Section:
     """One run of the program that `text` holds."""
     if "HloModule" not in text and "func.func" in text:
@@ -46,7 +41,7 @@ def lower_text(
     if not module.for_tpu and re.search(rf"MoveTo|S\({HOST}\)", text):
         _place_arguments(entry, module)
         offload.place(entry)
-    ragged = RaggedSizes(devices, spread)
+    ragged = RaggedSizes(devices, figures.ragged)
     for flat in entry.with_inner():
         ragged.add(flat)
     ragged.check()
