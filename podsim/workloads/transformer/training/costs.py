@@ -29,6 +29,8 @@ SOFTMAX_PASSES = 4  # The logits are read twice for the loss, then read and writ
 
 Rows = tuple[tuple[int, int], ...]
 """Numbers of rows, each with how many groups have that many."""
+Shapes = tuple[tuple[int, int], ...]
+"""The inputs and the outputs of each matrix of weights."""
 
 
 class Pass(NamedTuple):
@@ -59,9 +61,8 @@ class TrainingCosts:
     job: TrainingJob
 
     def dense(self, multiplies: Iterable[Multiply], way: Pass) -> Cost:
-        dtype = self.job.settings.dtype
-        rows, efficiency = ((self.job.tokens, 1),), sustained_share(self.device, dtype)
-        return _multiplies(self.device, rows, _shapes(multiplies, way), dtype, efficiency, way.backward)
+        rows, dtype = ((self.job.tokens, 1),), self.job.settings.dtype
+        return _multiplies(self.device, rows, _shapes(multiplies, way), dtype, way.backward)
 
     def attention(self, layer: Layer, way: Pass) -> Cost:
         job, length = self.job, self.job.settings.sequence_length
@@ -75,13 +76,12 @@ class TrainingCosts:
         """For each place on the expert axis, or one for them all if they are alike."""
         job, dtype = self.job, self.job.settings.dtype
         shapes, routed = _shapes(job.local(block.layer).expert_multiplies, way), job.routed(block).by_expert
-        efficiency = sustained_share(self.device, dtype)
         # With a capacity, the groups are equal and as fast as one.
-        efficiency *= 1 if job.settings.capacity_factor else self.device.training.experts
+        efficiency = 1 if job.settings.capacity_factor else self.device.training.experts
         costs = {}
         for place in set(routed):
             rows = tuple(Counter(count * job.layout.expert for count in place if count).items())
-            costs[place] = _multiplies(self.device, rows, shapes, dtype, efficiency, way.backward)
+            costs[place] = _multiplies(self.device, rows, shapes, dtype, way.backward, efficiency)
         return [costs[place] for place in (routed if len(costs) > 1 else costs)]
 
     def routing(self, block: TransformerBlock, way: Pass) -> Cost:
@@ -97,10 +97,7 @@ class TrainingCosts:
         # The second matrix holds the router's weights, so it has a gradient too.
         times = 3 if way.backward else 1 if way.again else 2
         slots = ((ceil_div(rows, job.sequences), job.sequences),)
-        efficiency = sustained_share(self.device, "bf16")
-        one_hot = _multiplies(
-            self.device, slots, ((job.queries, stream),), "bf16", efficiency, backward=False
-        )
+        one_hot = _multiplies(self.device, slots, ((job.queries, stream),), "bf16", backward=False)
         return one_hot * times + activation
 
     def elementwise(self, layer: Layer, way: Pass) -> Cost:
@@ -121,9 +118,9 @@ class TrainingCosts:
         """The logits, the loss, and the gradients of both, always in bf16. Tiled logits are made twice."""
         job, tiles = self.job, min(self.job.settings.vocab_tiles, self.job.tokens)
         rows, vocab = ((ceil_div(job.tokens, tiles), tiles),), job.split(job.model.vocab)
-        shapes, efficiency = ((job.model.hidden, vocab),), sustained_share(self.device, "bf16")
-        logits = _multiplies(self.device, rows, shapes, "bf16", efficiency, backward=False)
-        gradients = _multiplies(self.device, rows, shapes, "bf16", efficiency, backward=True)
+        shapes = ((job.model.hidden, vocab),)
+        logits = _multiplies(self.device, rows, shapes, "bf16", backward=False)
+        gradients = _multiplies(self.device, rows, shapes, "bf16", backward=True)
         loss = streaming(self.device, SOFTMAX_PASSES * BF16 * job.tokens * vocab)
         return logits * (2 if tiles > 1 else 1) + gradients + loss
 
@@ -133,21 +130,16 @@ class TrainingCosts:
         return streaming(self.device, parameters * (BF16 + 2 * self.job.state_bytes + additions))
 
 
-def _shapes(multiplies: Iterable[Multiply], way: Pass) -> tuple[tuple[int, int], ...]:
+def _shapes(multiplies: Iterable[Multiply], way: Pass) -> Shapes:
     return tuple((each.inputs, each.outputs) for each in multiplies if each.makes in way.made)
 
 
 @lru_cache(maxsize=2**14)
 def _multiplies(
-    device: Chip,
-    rows: Rows,
-    shapes: tuple[tuple[int, int], ...],
-    dtype: str,
-    efficiency: float,
-    backward: bool,
+    device: Chip, rows: Rows, shapes: Shapes, dtype: str, backward: bool, efficiency: float = 1
 ) -> Cost:
     """For each shape, a kernel that multiplies each group by its own weights, or two for the gradients."""
-    cost = Cost()
+    cost, share = Cost(), sustained_share(device, dtype) * efficiency
     for k, n in shapes if rows else ():
         if backward:
             of_inputs = total(_demand(device, m, n, k, dtype) * count for m, count in rows)
@@ -156,13 +148,11 @@ def _multiplies(
         else:
             demands = [total(_demand(device, m, k, n, dtype) * count for m, count in rows)]
         for demand in demands:
-            cost += roofline(device, replace(demand, mxu_seconds=demand.mxu_seconds / efficiency))
+            cost += roofline(device, replace(demand, mxu_seconds=demand.mxu_seconds / share))
     return cost + _rounding(device, rows, shapes, dtype, backward)
 
 
-def _rounding(
-    device: Chip, rows: Rows, shapes: tuple[tuple[int, int], ...], dtype: str, backward: bool
-) -> Cost:
+def _rounding(device: Chip, rows: Rows, shapes: Shapes, dtype: str, backward: bool) -> Cost:
     """Each multiply rounds both its operands first. Weights in a floating format arrive rounded."""
     tokens, groups = sum(m * count for m, count in rows), sum(count for _, count in rows)
     values = sum(tokens * (k + 2 * n if backward else k) for k, n in shapes)
