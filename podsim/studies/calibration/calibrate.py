@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from podsim.chip import Chip
+from podsim.inputs.document import Document
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.files import expanded
 from podsim.inputs.tables.delimited import open_table
 from podsim.inputs.units import show_time
 from podsim.studies.calibration.fit import Calibration
-from podsim.studies.calibration.measurement import Measurement, nested
+from podsim.studies.calibration.measurement import Measurement
 from podsim.studies.calibration.rows import measurement
 from podsim.studies.calibration.runs_table import read_runs
 from podsim.studies.calibration.validate import Validation, outcome
@@ -98,9 +99,8 @@ def calibrate(
         {"parameter": key, "shipped": attrgetter(key)(start), "fitted": value}
         for key, value in values.items()
     ]
-    return Calibrated(
-        found, parameters, {"base": given or self_contained(start.name, start), **nested(values)}
-    )
+    base = Document({"base": given or self_contained(start.name, start)})
+    return Calibrated(found, parameters, base.override(values).data)
 
 
 def _fit(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from podsim.api import run
 from podsim.chip import Chip
+from podsim.inputs.document import Document
 
 GRADE_ERRORS = {"A": 0.03, "B": 0.06, "C": 0.12}  # How far a row of each grade may be from any simple model.
 LONE_CALL = "ici.lone_call"
@@ -63,18 +64,6 @@ class Measurement(NamedTuple):
         """The same row on a chip with other values of some parameters, such as `hbm.efficiency`."""
         if not values:
             return self
-        chip = Chip.parse({"base": self.chip, **nested(values)})
+        chip = Chip.parse(Document({"base": self.chip}).override(values).data)
         topology = self.scenario.get("topology", {}) | {"chip": chip}
         return self._replace(chip=chip, scenario=self.scenario | {"topology": topology})
-
-
-def nested(values: Mapping[str, float]) -> dict[str, Any]:
-    """
-    >>> nested({"launch": 1, "hbm.efficiency": 0.5})
-    {'launch': 1, 'hbm': {'efficiency': 0.5}}
-    """
-    fields: dict[str, Any] = {}
-    for name, value in values.items():
-        part, _, key = name.rpartition(".")
-        (fields.setdefault(part, {}) if part else fields)[key] = value
-    return fields
