@@ -1,6 +1,7 @@
 """The folder that a plan's scenarios are saved in."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from podsim.inputs.files import expanded
@@ -21,17 +22,13 @@ def save(choices: Sequence[PlanChoice], folder: Path) -> None:
 
 def _output(folder: Path, count: int) -> Output:
     """The files of a plan of `count` choices, and those that are left of a longer one."""
-    folder = expanded(folder)
+    folder, is_ours = expanded(folder), partial(is_unedited, writer="plan")
     names = [_name(rank) for rank in range(1, count + 1)]
     with writing(folder):
-        earlier = [path.name for path in folder.glob("plan-*.yaml") if _is_unedited(path)]
+        earlier = [path.name for path in folder.glob("plan-*.yaml") if is_ours(path)]
     names = list(dict.fromkeys(names + earlier))
-    return Output(folder, names, _is_unedited, "a plan as podsim wrote it", checks_itself=True)
+    return Output(folder, names, is_ours, "a plan as podsim wrote it", checks_itself=True)
 
 
 def _name(rank: int) -> str:
     return f"plan-{rank}.yaml"
-
-
-def _is_unedited(path: Path) -> bool:
-    return is_unedited(path, "plan")

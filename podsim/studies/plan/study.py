@@ -14,6 +14,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.schema import choose
 from podsim.inputs.units import show_size
 from podsim.plots.options import plot_method
+from podsim.results.tables import data_frame
 from podsim.studies.plan.choice import PlanChoice
 from podsim.studies.plan.search import Hardware, StepPlanner
 
@@ -61,9 +62,7 @@ class Plan:
 
     @property
     def table(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.rows)
+        return data_frame(self.rows)
 
     @plot_method
     def plot(self, ax: Axes | None = None) -> Figure:

@@ -72,11 +72,8 @@ def _in_layer(job: TrainingJob, block: TransformerBlock) -> tuple[int, int]:
 def _at_head(job: TrainingJob, a_layer: int) -> tuple[int, int]:
     """The gathered weights of the head and of the layer after it, and one tile of the logits."""
     head = BF16 * job.split(job.model.head_parameters) if job.layout.size(*SHARED_OVER) > 1 else 0
-    return a_layer + head, logit_bytes(job)
-
-
-def logit_bytes(job: TrainingJob) -> int:
-    return LOGIT_BYTES * ceil_div(job.tokens, job.settings.vocab_tiles) * job.split(job.model.vocab)
+    logits = ceil_div(job.tokens, job.settings.vocab_tiles) * job.split(job.model.vocab)
+    return a_layer + head, LOGIT_BYTES * logits
 
 
 @lru_cache(maxsize=256)
