@@ -1,5 +1,6 @@
 """When links were busy, and with whose traffic."""
 
+import math
 from itertools import chain, pairwise, repeat
 
 import numpy as np
@@ -17,7 +18,7 @@ from podsim.results.links import LinkUse, Window
 
 _BINS = 400  # About two pixels each.
 _MOST_ROWS = 144  # With more links, a row would be too thin to see, so it stands for several.
-_MOST_NAMED_ROWS, _MOST_BARS = 24, 12  # Those whose labels fit.
+_MOST_NAMED_ROWS, _MOST_NAMED_GROUPS, _MOST_BARS = 24, 18, 12  # Those whose labels fit.
 _MOST_SWINGS = 20  # More rises and falls than this blur together, so whole rounds are averaged.
 
 
@@ -91,6 +92,9 @@ def plot_by_link(use: LinkUse, window: Window | None, ax: Axes | None) -> Figure
     groups = [links[ways == way] for way in np.unique(ways)]
     pooled = -(-len(links) // _MOST_ROWS)
     rows = [np.maximum.reduceat(shares[:, own], np.arange(0, len(own), pooled), axis=1).T for own in groups]
+    if len(links) > _MOST_NAMED_ROWS:  # A group of few links is made tall enough for its label.
+        least = sum(map(len, rows)) / _MOST_NAMED_GROUPS
+        rows = [own.repeat(math.ceil(least / len(own)), axis=0) for own in rows]
     bounds = np.cumsum([0, *map(len, rows)])
     extent = (times[0], times[-1], bounds[-1], 0)
     cells = np.ma.masked_equal(100 * np.concatenate(rows), 0)

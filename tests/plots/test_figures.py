@@ -52,6 +52,13 @@ def test_one_busy_link_among_thousands_stays_visible():
     assert cells.max() == pytest.approx(100, rel=0.01)
 
 
+def test_the_labels_of_few_uplinks_among_many_links_do_not_overlap():
+    topology = {"base": "v5e-4x4", "slices": 2, "network": {"oversubscription": 2}}
+    figure = podsim.run({"topology": topology, "program": send("1 MB", "one")}).plot_utilisation_by_link()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
+    assert len(boxes) == 10 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
 def test_one_links_bytes_by_operation():
     ax = overlap(times=3).plot_link_traffic(link=(0, [0, 1])).axes[0]
     assert [bar.get_width() for bar in ax.patches] == [90, 30] and "MB" in ax.get_xlabel()
