@@ -268,7 +268,30 @@ def test_the_report_and_the_critical_path_name_the_faults(outage):
     assert outage.faults.in_run.tolist() == [True, True, True, False]
     path = outage.critical_path.query("limit == 'fault'")
     assert path.name.tolist() == ["shard", "work"] and path.link.iloc[0].startswith("0 -> 1")
-    assert path.start_s.tolist() == [us(500), us(2500)] and path.end_s.tolist() == [us(1800), us(3506)]
+    # The message waits 1 ms for routes. The work starts at 2003, so its last 503 us are slowed.
+    assert path.start_s.tolist() == [us(500), us(3003)] and path.end_s.tolist() == [us(1500), us(3506)]
+
+
+@BOTH_MODELS
+@pytest.mark.parametrize(
+    ("topology", "healthy"),
+    [
+        (line(cable(100, speed=0.9)), 1001),
+        (line(cable(500, 2000), reroute_time="1 ms"), 1001),
+        (ring_of_4(cable(900)), 1003),
+        (ring_of_4(cable(500), reroute_time="1 ms"), 1003),
+        (ring_of_4(cable(250, 3000), cable(500, 2000, ends=(2, 3))), 1003),
+    ],
+)
+def test_the_critical_path_gives_faults_only_the_time_that_they_add(topology, healthy, model, error):
+    path = run(topology, MESSAGE, link_model=model).critical_path.query("limit != 'fault'")
+    assert (path.end_s - path.start_s).sum() == us(healthy, max(error, 1e-3))
+
+
+def test_a_slow_chip_is_not_blamed_for_what_a_timed_fault_adds():
+    faults = {"chip": 0, "speed": 0.5}, {"chip": 0, "speed": 0.25, "at": "1 ms", "until": "2 ms"}
+    words = " ".join(run(line(*faults), compute(1000)).explanation)
+    assert "Slow chips add 1 ms" in words and "timed faults (20%)" in words  # 0.5 ms of 2.5.
 
 
 def test_faults_survive_saving_and_show_in_the_trace(outage, tmp_path):

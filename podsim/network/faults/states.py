@@ -32,6 +32,7 @@ class FaultTimes:
         self.topology, self.faults = topology, topology.timed_faults
         self.delay = ticks(topology.reroute_time)
         self._units: dict[tuple[str, int], list[Stretch]] = {}
+        self._routed: dict[int, Topology] = {}
 
     @cached_property
     def events(self) -> list[int]:
@@ -67,6 +68,16 @@ class FaultTimes:
     def on_link(self, link: int) -> list[Stretch]:
         """When a link is slowed or dead."""
         return self._on_links.get(link, [])
+
+    def on_routes(self, link: int, start: int, end: int) -> Iterator[Stretch]:
+        """When a link is slowed or dead between two times, unless the routes then go round it."""
+        for first, last, speed in self.on_link(link):
+            time, last = max(first, start), min(last, end)
+            while time < last:
+                event, until = self.around(time)
+                if speed or not self._is_avoided(link, event):
+                    yield time, min(until, last), speed
+                time = until
 
     def on_unit(self, unit: str, rank: int) -> list[Stretch]:
         """When one of a chip's units is slowed or dead."""
@@ -114,6 +125,12 @@ class FaultTimes:
             if not split_slice(self._with(kept | {cable: 0.0})):
                 kept[cable] = 0.0
         return self._with(kept)
+
+    def _is_avoided(self, link: int, event: int) -> bool:
+        if event not in self._routed:
+            self._routed[event] = self.routed_round(self.known_cables(event))
+        a, b = sorted((self.topology.wiring.source.item(link), self.topology.wiring.target.item(link)))
+        return self._routed[event].cable_speeds.get((a, b)) == 0
 
     def _with(self, speeds: dict[Cable, float]) -> Topology:
         lasting = self.topology.cable_speeds

@@ -96,7 +96,10 @@ class Explanation:
 
     def _slow_chips(self) -> list[str]:
         path, records = self.path, self.use.history.records
-        units = [None if cause.record is None else records[cause.record].unit for cause in path.causes]
+        units = [
+            None if cause.record is None or cause.limit == limits.FAULT else records[cause.record].unit
+            for cause in path.causes
+        ]
         on_chip = np.isin(np.array(units, str), ("tensorcore", "sparsecore"))[path.cause]
         total = sum(
             (1 - speed) * (path.ends - path.starts)[on_chip & (path.chips == chip)].sum() / TICKS

@@ -7,7 +7,7 @@ import numpy as np
 from podsim.arrays import NONE, Floats, Ints
 from podsim.clock import TICKS
 from podsim.cost.bounds import launch
-from podsim.network.faults.states import FaultTimes, Stretch, lost
+from podsim.network.faults.states import FaultTimes, lost
 from podsim.results.explain.peers import Peers
 from podsim.results.explain.rows import RowRun
 from podsim.results.explain.senders import Senders
@@ -69,14 +69,20 @@ class Limits:
             self._verdicts[key] = judge(record, run, self.history.hold(run.span, run.chip))
         return self._verdicts[key]
 
-    def faulty(self, run: RowRun, verdict: Verdict) -> list[Stretch]:
-        """When a timed fault slowed the unit of some work, or the link that held a transfer."""
+    def faulty(self, run: RowRun, verdict: Verdict) -> list[tuple[int, int]]:
+        """The times that timed faults took from the unit of some work, or from the link that held a transfer.
+
+        A slow part loses only a share of a stretch. That is put at its end, where others wait for it.
+        """
         if not self.topology.timed_faults:
             return []
-        record = self.history.records[self.history.spans[run.span].record]
-        if record.unit != LINKS:
-            return self.faults.on_unit(record.unit, run.chip)
-        return [] if verdict.link == NONE else self.faults.on_link(verdict.link)
+        unit, start = self.history.records[self.history.spans[run.span].record].unit, run.end - verdict.ticks
+        if unit == LINKS:
+            stretches = list(self.faults.on_routes(verdict.link, start, run.end))
+        else:
+            stretches = self.faults.on_unit(unit, run.chip)
+        taken = ((min(each[1], run.end), round(lost([each], start, run.end))) for each in stretches)
+        return [(end - ticks, end) for end, ticks in taken if ticks]
 
     def _work(self, record: Record, run: RowRun, hold: Hold | None) -> Verdict:
         ticks, chip = run.end - run.start, self.topology.chip
@@ -123,7 +129,7 @@ class Limits:
         if limit != LINK:
             return limit, None
         # A link is not idle for what a timed fault takes from it.
-        ticks = max(1, ticks - round(lost(self.faults.on_link(link), run.start, run.end)))
+        ticks = max(1, ticks - round(self._lost(link, run.start, run.end)))
         link, busy = self._first_alike(record, run, link)
         own = self._own_ticks(record, link)
         # Stalls are known only for the whole run, so they are shared out among the operation's runs.
@@ -150,7 +156,7 @@ class Limits:
             return Hold(leader, NONE, 0, 0, 0, 0)
         busy = self._busy(record, links, run._replace(start=start))
         if self.topology.timed_faults:
-            busy = busy + [lost(self.faults.on_link(link), start, run.end) for link in links.tolist()]
+            busy = busy + [self._lost(link, start, run.end) for link in links.tolist()]
         link = int(links[busy.argmax()])
         if record.sent is None:  # Its latency was not kept.
             on_links = busy.max() + self.use.stalled[link] * TICKS
@@ -158,6 +164,9 @@ class Limits:
             on_links = run.end - start - self._launch(run) - self.history.sent[record.sent].latency
         full_since = run.end - run.shift - int(self._own_ticks(record, link))
         return Hold(leader, link, min(on_links, run.end - start), 0, 0, full_since)
+
+    def _lost(self, link: int, start: int, end: int) -> float:
+        return lost(self.faults.on_routes(link, start, end), start, end)
 
     def _start(self, run: RowRun, chip: int) -> int:
         return int(self.history.spans[run.span].times_on(np.array([chip]))[0][0]) + run.shift

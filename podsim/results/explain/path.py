@@ -145,13 +145,10 @@ class _Tracer:
         start = min(run.end - verdict.ticks, self.time - 1)
         cause = Cause(record, verdict.limit, verdict.bottleneck)
         may_be_late = self._record(run).unit != LINKS
-        for first, last, _ in reversed(self.limits.faulty(run, verdict)):
-            if first < self.time and start < last:
-                link = None if verdict.link == NONE else Bottleneck(verdict.link, 0, 0, FAULT)
-                self._add(run._replace(start=last), cause, may_be_late)
-                self._add(
-                    run._replace(start=max(start, first)), Cause(record, FAULT, link), may_be_late=False
-                )
+        for first, last in reversed(self.limits.faulty(run, verdict)):
+            link = None if verdict.link == NONE else Bottleneck(verdict.link, 0, 0, FAULT)
+            self._add(run._replace(start=last), cause, may_be_late)
+            self._add(run._replace(start=first), Cause(record, FAULT, link), may_be_late=False)
         self._add(run._replace(start=start), cause, may_be_late)
         self.job = self.history.record_jobs[record]
         self.chip, self.late_from = verdict.leader, min(self.late_from, start - verdict.waited)
