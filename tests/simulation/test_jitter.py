@@ -111,3 +111,8 @@ def test_jitter_with_no_effect_is_refused(tmp_path):
         podsim.run(rounds(2, BARRIER))
     with pytest.raises(InputError, match="no jitter"):
         podsim.to_chakra(rounds(2, COMPUTE), tmp_path / "trace")
+
+
+def test_stragglers_are_not_said_to_take_turns():
+    words = " ".join(podsim.run(rounds(10, COMPUTE, BARRIER, topology="4x4")).explanation)
+    assert "late chips" in words and "take turns" not in words

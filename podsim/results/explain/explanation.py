@@ -11,6 +11,7 @@ from podsim.inputs.units import counted, show_si, show_time
 from podsim.network import Topology
 from podsim.results.activity import computes
 from podsim.results.explain import limits
+from podsim.results.explain.baselines import straggler_figures
 from podsim.results.explain.path import CriticalPath
 from podsim.results.explain.senders import FEW, Senders
 from podsim.results.phrases import NOTABLE, listed, percent, quoted
@@ -74,7 +75,9 @@ class Explanation:
             for cause, time in self.path.seconds.items()
             if cause.record is not None and computes(records[cause.record])
         )
-        if not self._is_notable(work - most_compute):
+        # With jitter the path follows a new straggler in each round, although all chips work at once.
+        stragglers = max(0, straggler_figures(self.use.history).get("straggler_cost_s", 0))
+        if not self._is_notable(work - stragglers - most_compute):
             return []
         amounts = f"{show_time(work)} of work, but no chip has more than {show_time(most_compute)}"
         return [f"Chips take turns: its critical path holds {amounts}."]
