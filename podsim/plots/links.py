@@ -16,7 +16,7 @@ from podsim.inputs.errors import InputError
 from podsim.inputs.units import show_time
 from podsim.network import Topology
 from podsim.plots import style
-from podsim.plots.pod import ALWAYS, PodDrawing, Span
+from podsim.plots.pod import PodDrawing, Span
 from podsim.results.links import LinkUse, Load
 
 _MOST_CIRCLED = 8  # If more links tie for busiest, circles would only clutter the map.
@@ -30,7 +30,7 @@ def plot_load(
         raise InputError(f"the limit {limit!r} is not a share; give one above 0 and up to 1, such as 0.5")
     limit = limit or round_up(load.shares.max())
     scale = ScalarMappable(Normalize(0, 100 * limit), style.heat())
-    pod = draw_load(load.topology, 100 * load.shares, scale, ax, span=load.span)
+    pod = draw_load(load.topology, 100 * load.shares, scale, ax, load.span)
     if 0 < len(load.busiest) <= np.clip(len(load.shares) / 100, 2, _MOST_CIRCLED):
         pod.circle(load.busiest, "busiest")
     pod.legend()
@@ -53,7 +53,7 @@ def plot_backpressure(use: LinkUse, show: str, ax: Axes | None = None) -> Figure
         values, label = figures["peak_buffer_bytes"] / size, f"Peak use of one channel's buffer ({unit})"
         what, worst, none = "buffers", f"{values.max():.3g} {unit}", "idle link"
     scale = ScalarMappable(Normalize(0, values.max() or 1), style.heat())
-    pod = draw_load(use.topology, values, scale, ax, none, span=(0, use.time))
+    pod = draw_load(use.topology, values, scale, ax, (0, use.time), none)
     pod.legend()
     remark = f"worst: {use.label(int(values.argmax()))} at {worst}" if values.any() else "no link had any"
     style.title(pod.ax, f"{use.topology}: {what} in {show_time(use.time)}", remark)
@@ -66,19 +66,19 @@ def draw_load(
     loads: NDArray[Any],
     scale: ScalarMappable,
     ax: Axes | None,
+    span: Span,
     none: str = "idle link",
-    span: Span = ALWAYS,
 ) -> PodDrawing:
     """Links coloured by `loads`. Those with no load are faint, and the legend calls them `none`."""
     idle, faint = loads == 0, style.ink(style.FAINT)
-    pod = draw_links(topology, np.where(idle[:, None], to_rgba(faint), scale.to_rgba(loads)), ax, span=span)
+    pod = draw_links(topology, np.where(idle[:, None], to_rgba(faint), scale.to_rgba(loads)), ax, span)
     if (idle & (topology.wiring.bandwidth > 0)).any():
         pod.keys.append(Patch(color=faint, label=none))
     return pod
 
 
 def draw_links(
-    topology: Topology, colours: NDArray[Any], ax: Axes | None, extra_keys: int = 0, span: Span = ALWAYS
+    topology: Topology, colours: NDArray[Any], ax: Axes | None, span: Span, extra_keys: int = 0
 ) -> PodDrawing:
     pod = PodDrawing(topology, ax, extra_keys=extra_keys)
     pod.links(colours)

@@ -33,7 +33,7 @@ def plot_pairs(senders: Senders, links: Ints, ax: Axes | None) -> Figure:
         name = style.shorten(f"{len(names):,} operations" if names[1:] else names[0])
         words = f"{source} -> {target}, {name}: {show_si(size, 'B')} ({percent(size / total)})"
         keys.append(Patch(color=colour, fill=is_seen, label=style.typeset(words, [name])))
-    pod = draw_links(topology, colours, ax, len(keys))
+    pod = draw_links(topology, colours, ax, (0, senders.use.time), len(keys))
     # Longer routes go underneath with wider lines, so that outlines cannot hide each other either.
     for index, (route, colour) in enumerate(sorted(hidden, key=lambda each: -each[0].sum())):
         pod.outline(route, colour, weight=1.5 * (len(hidden) - index))

@@ -58,7 +58,7 @@ def plot_runs(
     loads, unit = _loads(results, show)
     scale = ScalarMappable(Normalize(0, max(load.max() for load in loads) or 1), style.heat())
     for (name, result), load, ax in zip(results.items(), loads, axes, strict=True):
-        draw_load(result.topology, load, scale, ax).legend()
+        draw_load(result.topology, load, scale, ax, (0, result.time)).legend()
         detail = f"{result.topology}; busiest link: {_amount(load.max(), unit)}"
         style.title(ax, f"{style.shorten(name)}: {show_time(result.time)}", detail, [name])
     style.colour_bars(

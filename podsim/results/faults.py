@@ -33,7 +33,8 @@ def fault_spans(topology: Topology, end: int, start: int = 0) -> list[FaultSpan]
     """The faults that are in force between two ticks, in order of start."""
     faults = [fault for fault in _in_order(topology) if fault.start < end and fault.end > start]
     spans = []
-    for fault, lane in zip(faults, assign_lanes((each.start, each.end) for each in faults), strict=True):
+    lanes = assign_lanes((each.start, each.end + 1) for each in faults)  # Bars that touch look like one.
+    for fault, lane in zip(faults, lanes, strict=True):
         label, stop = f"{_part(fault, topology)} {_state(fault)}", min(fault.end, end)
         spans.append(FaultSpan(fault, label, fault.start, stop, min(_rerouted(fault, topology), stop), lane))
     return spans

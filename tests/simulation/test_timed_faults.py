@@ -8,6 +8,8 @@ from helpers import MB, assert_same, compute, end_of, loads, pod, ring, run, sen
 
 import podsim
 from podsim import InputError
+from podsim.clock import NEVER
+from podsim.results.faults import fault_spans
 
 BOTH_MODELS = pytest.mark.parametrize(("model", "error"), [("flow", 1e-6), ("packet", 0.005)])
 MESSAGE = send(0, 1, 100 * MB, name="shard")
@@ -311,3 +313,14 @@ def test_the_figures_mark_the_faults_of_their_window(outage):
 
     assert {"fault", "rerouting"} <= marks(outage.plot_timeline())
     assert "dead for a time" in marks(outage.plot_links()) - marks(outage.plot_links(window=(0, "0.4 ms")))
+
+
+def test_no_map_marks_a_fault_that_came_after_the_run():
+    result = run(line(cable(9000)), MESSAGE)
+    for figure in (result.plot_pairs(), podsim.diff(result, result).plot_links()):
+        assert not figure.findobj(lambda artist: artist.get_gid() == "dead for a time")
+
+
+def test_a_fault_that_starts_as_another_ends_has_its_own_lane():
+    topology = podsim.make_topology(line(cable(0, 100), cable(100, 200, 0.5), cable(300, 400)))
+    assert [span.lane for span in fault_spans(topology, NEVER)] == [0, 1, 0]
