@@ -324,3 +324,8 @@ def test_no_map_marks_a_fault_that_came_after_the_run():
 def test_a_fault_that_starts_as_another_ends_has_its_own_lane():
     topology = podsim.make_topology(line(cable(0, 100), cable(100, 200, 0.5), cable(300, 400)))
     assert [span.lane for span in fault_spans(topology, NEVER)] == [0, 1, 0]
+
+
+def test_work_of_no_length_takes_no_time_on_a_dead_chip():
+    result = run(line({"chip": 0, "at": "0.5 ms", "until": "5 ms"}), MESSAGE, compute(0))
+    assert result.time == us(1001)

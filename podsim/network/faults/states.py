@@ -98,7 +98,7 @@ class FaultTimes:
         for first, last, speed in self.on_unit(unit, rank):
             if last <= time:
                 continue
-            if first - time >= left:
+            if max(0, first - time) >= left:
                 break
             time, left = max(time, first), left - max(0, first - time)
             if speed * (last - time) >= left:
