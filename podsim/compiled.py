@@ -120,9 +120,9 @@ def _prefetch_lines(typing, table, row):  # type: ignore[no-untyped-def]
 def _imports_digest(name: str) -> bytes:
     """A digest of a module's constants, and of every file whose compiled functions or tuples it can reach."""
     digest = sha256()
-    for value in list(vars(sys.modules[name]).values()):
+    for key, value in list(vars(sys.modules[name]).items()):
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-        if isinstance(value, int | float):
+        if key.isupper() and isinstance(value, int | float):
             digest.update(repr(value).encode())
         elif home != name and _is_compiled_code(value) and str(home).startswith("podsim."):
             digest.update(_module_digest(str(home)))

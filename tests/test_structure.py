@@ -47,6 +47,16 @@ def test_editing_a_helper_compiles_its_kernels_again(tmp_path):
     assert total() == 42
 
 
+def test_a_first_run_files_its_kernels_under_the_names_that_the_next_looks_for(tmp_path):
+    script = (
+        "from podsim.fabric.recording import Recorder; Recorder(1)._lift_pens();"
+        "from podsim.fabric.flow.engine import advance; print(advance.py_func.__qualname__)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (subprocess.check_output([sys.executable, "-c", script], env=environment) for _ in "12")
+    assert first == second
+
+
 def test_each_class_name_has_one_meaning():
     names = Counter(
         name
