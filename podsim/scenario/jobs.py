@@ -10,7 +10,7 @@ from podsim.clock import check_span
 from podsim.inputs.errors import InputError, at
 from podsim.inputs.schema import Model, Seconds
 from podsim.network.ranks import show_ranks
-from podsim.program import Section, walk
+from podsim.program import Section
 from podsim.program.nodes import JOB
 from podsim.steps.axes import AxesSpec, with_own_axes
 from podsim.steps.base import Chips, Name, ranks_of
@@ -39,9 +39,6 @@ class Job(Model):
         context = with_own_axes(context, self.axes)
         with at("program"):
             body = lower(self.program, context.at("program"))
-            for op, *_ in walk(body) if context.chips is not None else ():
-                if op.chips is None:
-                    raise InputError(f"{op.name!r} runs on the whole pod; have its step use `context.chips`")
         return Section(
             name=self.name,
             kind=JOB,

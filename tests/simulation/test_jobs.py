@@ -8,6 +8,8 @@ import pytest
 
 import podsim
 from podsim import InputError
+from podsim.program import Work
+from podsim.steps.base import BaseStep, register_step
 
 MESH = {"shape": "8x8", "wrap": False}
 LLAMA = {"model": "llama-3.1-8b", "batch": 8}
@@ -103,6 +105,28 @@ def test_a_block_of_a_mesh_runs_a_step_as_a_slice_of_its_shape_does(axes, step):
     assert 1 < result.bound <= result.time
     if "tokens_per_s" in alone.ops:
         assert result.ops["chip_tokens_per_s"].max() == pytest.approx(alone.ops["chip_tokens_per_s"].max())
+
+
+@pytest.mark.parametrize(("kind", "length"), [("prefill", "prompt_length"), ("decode", "context_length")])
+def test_a_servers_own_time_is_spent_on_the_chips_of_its_step(kind, length):
+    step = LLAMA | {length: 512}
+    alone = podsim.run({"topology": "v6e-2x4", "program": [{kind: step}]})
+    assert "server" in set(alone.ops["name"])
+    for part in (
+        {"jobs": [job("own", "8-15", {kind: step})]},
+        {"program": [{kind: step | {"chips": "8-15"}}]},
+    ):
+        assert podsim.run({"topology": "v6e-4x4", **part}).time == pytest.approx(alone.time, rel=1e-6)
+
+
+def test_a_step_that_ignores_its_chips_is_refused(algorithms):
+    @register_step("careless")
+    class Careless(BaseStep):
+        def lower(self, context, name):
+            return (Work(name=name, kind="compute", seconds=1.0),)
+
+    with pytest.raises(InputError, match=r"program\[0\].careless: 'careless' runs on the whole pod"):
+        podsim.run({"topology": MESH, "program": [{"careless": {"chips": "0-3"}}]})
 
 
 def test_scattered_chips_fill_the_axes_in_the_order_given():

@@ -34,7 +34,8 @@ def lower(mesh: Mesh, job: ServingJob) -> Program:
     lowering = ServingLowering(mesh, job)
     layer = cache(lowering.layer)
     step = in_a_row([*map(layer, job.blocks), lowering.head()], mesh.context)
-    server = Work(name="server", kind="server", unit="cpu", seconds=lowering.costs.server())
+    chips = mesh.context.chips
+    server = Work(name="server", kind="server", unit="cpu", chips=chips, seconds=lowering.costs.server())
     return (*step, server) if server.seconds else step
 
 
