@@ -88,7 +88,7 @@ class BaseStep(Model):
         if service and not any(isinstance(op, Transfer) for op, *_ in walk(program)):
             key = next(iter(service))
             raise InputError(f"`{key}` is for messages on links, and this step sends none; remove it", key)
-        for op, *_ in walk(program) if context.chips is not None else ():
+        for op, *_ in walk(program) if len(context.ranks) < context.topology.chips else ():
             if op.chips is None:
                 raise InputError(f"{op.name!r} runs on the whole pod; have its step use `context.chips`")
         for node in program:
